@@ -1,0 +1,3 @@
+from edgekit_export.cli import main
+
+main()

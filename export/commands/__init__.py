@@ -1,0 +1,1 @@
+"""Train, score and export edgekit's models, on your own data too."""

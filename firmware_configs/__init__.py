@@ -1,0 +1,1 @@
+"""Board profiles, systemd units and first-boot files."""
