@@ -1,0 +1,82 @@
+"""Keeps the store inside its size cap: old pictures go first, then records that the server has."""
+
+from pathlib import Path
+
+from edgekit.records import split_id
+from edgekit.store import blocks
+from edgekit.store.config import StorageConfig
+from edgekit.store.database import PAGE_BYTES, StoreFullError, transaction
+from edgekit.store.notes import SYNC_NAME, SyncNote, read_note
+from edgekit.store.tables import Tables
+
+_STEP_ROWS = 64
+
+
+class Cap:
+    def __init__(self, folder: Path, config: StorageConfig, tables: Tables) -> None:
+        self._folder, self._config, self._tables = folder, config, tables
+        self._connection = tables.connection
+        cap_bytes = config.max_mb * 1_000_000
+        log_bytes = min(cap_bytes // 8, 4 << 20)
+        # The log can pass its limit by one transaction, and a transaction can pass its estimate.
+        self.transaction_bytes = log_bytes // 4
+        self._budget_bytes = cap_bytes - min(cap_bytes * 3 // 8, 64 << 20)
+        self._connection.execute(f"PRAGMA wal_autocheckpoint = {log_bytes // PAGE_BYTES}")
+        self._connection.execute(f"PRAGMA journal_size_limit = {log_bytes * 3 // 2}")
+        self.dropped_unsynced = 0
+
+    def make_room(self, needed_bytes: int) -> None:
+        """Frees pages, which SQLite then uses again, until `needed_bytes` more fit."""
+        while self._used_bytes() + needed_bytes > self._budget_bytes:
+            with transaction(self._connection):
+                freed = self._drop_pictures() or self._drop_records(synced=True)
+                if not freed and self._config.when_full == "drop-oldest":
+                    freed = self._drop_records(synced=False)
+                    self._tables.add_to_fact("dropped_unsynced", freed)
+                    self.dropped_unsynced += freed
+            if not freed:
+                raise StoreFullError(
+                    f"{self._folder}: the store is at its cap of {self._config.max_mb} MB and holds only unsynced"
+                    ' records; sync them, raise max_mb or set when_full = "drop-oldest" under [storage]'
+                )
+
+    def shrink_file(self) -> None:
+        """Gives space back after the cap was lowered."""
+        if self._tables.value("PRAGMA page_count") * PAGE_BYTES > self._budget_bytes + self.transaction_bytes:
+            self.make_room(0)
+            self._connection.execute("PRAGMA temp_store = FILE")  # VACUUM makes a whole second copy
+            self._connection.execute("VACUUM")
+            self._connection.execute("PRAGMA temp_store = MEMORY")
+            self._connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+
+    def _used_bytes(self) -> int:
+        return (
+            self._tables.value("PRAGMA page_count") - self._tables.value("PRAGMA freelist_count")
+        ) * PAGE_BYTES
+
+    def _drop_pictures(self) -> int:
+        sql = "DELETE FROM pictures WHERE number IN (SELECT number FROM pictures ORDER BY number LIMIT ?)"
+        return self._connection.execute(sql, (_STEP_ROWS,)).rowcount
+
+    def _drop_records(self, *, synced: bool) -> int:
+        last_change, kept = 1 << 62, set()
+        if synced:
+            note = read_note(self._folder / SYNC_NAME, SyncNote)
+            known = note.checkpoint and self._tables.value(
+                "SELECT last_change >= ? FROM sessions WHERE session = ?",
+                note.checkpoint.head,
+                note.checkpoint.session,
+            )
+            last_change = note.checkpoint.sent if note.checkpoint and known else 0
+            kept = {split_id(record_id) for record_id in note.refused}
+        # By change, not by number, so that a span that is still growing stays.
+        rows = self._connection.execute(
+            "SELECT session, number FROM records WHERE change <= ? AND end_ms IS NOT NULL ORDER BY change LIMIT ?",
+            (last_change, 4 * _STEP_ROWS + len(kept)),
+        ).fetchall()
+        numbers = [(number,) for session, number in rows if (session, number) not in kept]
+        self._connection.executemany("DELETE FROM records WHERE number = ?", numbers)
+        self._connection.executemany("DELETE FROM words WHERE rowid = ?", numbers)
+        for (number,) in numbers:
+            blocks.discard(self._connection, number)
+        return len(numbers)

@@ -1,0 +1,160 @@
+"""The store's SQLite file: its schema, how it is opened, and what its failures mean."""
+
+import sqlite3
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from edgekit.errors import EdgekitError
+
+FILE_NAME = "store.db"
+APPLICATION_ID = int.from_bytes(b"EKst", "big")
+# A commit rewrites a dozen pages, however little it changes in each, so small pages spare the SD card.
+PAGE_BYTES = 1024
+
+# Step N takes a store from format N to N + 1. Released steps never change.
+MIGRATIONS = [
+    """
+    CREATE TABLE records (
+        number INTEGER PRIMARY KEY,     -- with `session`, the id
+        kind INTEGER NOT NULL,
+        source INTEGER NOT NULL,
+        model INTEGER,
+        utc_ms INTEGER NOT NULL,
+        start_ms INTEGER NOT NULL,
+        end_ms INTEGER,
+        session INTEGER NOT NULL,
+        revision INTEGER NOT NULL,
+        change INTEGER NOT NULL,        -- rises with every write; sync follows it
+        utc_trusted INTEGER NOT NULL,
+        monotonic_ms INTEGER,
+        x INTEGER, y INTEGER, width INTEGER, height INTEGER,
+        score INTEGER,                  -- thousandths
+        unread INTEGER NOT NULL,
+        role TEXT,
+        code BLOB,
+        text TEXT,
+        hbop BLOB,
+        objects TEXT
+    );
+    CREATE TABLE sources (
+        id INTEGER PRIMARY KEY,
+        name TEXT NOT NULL,
+        key BLOB NOT NULL UNIQUE,       -- a digest of a file's place and content, or of a live source's name
+        path BLOB,
+        first_number INTEGER NOT NULL,
+        finished_with TEXT              -- the recipe of the run that reached the file's end
+    );
+    CREATE TABLE pictures (number INTEGER PRIMARY KEY, change INTEGER NOT NULL, jpeg BLOB NOT NULL);
+    CREATE TABLE sessions (
+        session INTEGER PRIMARY KEY, boot_id TEXT NOT NULL, first_number INTEGER NOT NULL,
+        last_change INTEGER NOT NULL
+    );
+    CREATE TABLE models (id INTEGER PRIMARY KEY, identity TEXT NOT NULL UNIQUE);
+    CREATE TABLE facts (name TEXT PRIMARY KEY, value) WITHOUT ROWID;
+    CREATE TABLE code_blocks (block INTEGER PRIMARY KEY, models BLOB, kinds BLOB, codes BLOB);
+    CREATE UNIQUE INDEX records_by_change ON records (change);
+    CREATE INDEX open_records ON records (source) WHERE end_ms IS NULL;
+    CREATE VIRTUAL TABLE words USING fts5 (terms, tokenize = ascii, columnsize = 0);
+    """
+]
+FORMAT = len(MIGRATIONS)
+
+
+class StoreError(EdgekitError):
+    """The store cannot be opened, read or written."""
+
+
+class StoreFullError(StoreError):
+    """The disk is full, or the store is at its cap with nothing that it may drop."""
+
+
+class StoreDamagedError(StoreError):
+    """The database is damaged. The next writer salvages it."""
+
+
+@contextmanager
+def explained(path: Path) -> Iterator[None]:
+    """Turns SQLite's failures into ours. Python 3.10 gives no error codes, so this goes by the message."""
+    try:
+        yield
+    except sqlite3.DatabaseError as error:
+        message = str(error)
+        # A full disk shows as an I/O error when it stops the log's index from growing, or on a quota.
+        if "disk is full" in message or "disk I/O error" in message:
+            raise StoreFullError(
+                f"{path}: the disk is full or failing ({message}); free some space"
+            ) from error
+        signs = ("malformed", "not a database", "corrupt", "unsupported file format", "vtable constructor")
+        if any(sign in message for sign in (*signs, "Could not decode", "invalid fts5 file format")):
+            raise StoreDamagedError(
+                f"{path}: the store is damaged ({message}); the next `edgekit run` salvages it"
+            ) from error
+        raise StoreError(f"{path}: {message}") from error
+
+
+def open_for_reading(path: Path) -> sqlite3.Connection:
+    """Opens the store without changing it. A store that does not exist yet reads as an empty one."""
+    if path.exists():
+        # Only a connection that may write tidies away the log files that opening it makes.
+        mode = "ro" if Path(f"{path}-wal").exists() else "rw"
+        connection = _connect(f"{path.resolve().as_uri()}?mode={mode}")
+        try:
+            connection.execute("PRAGMA query_only = ON")
+            if _format_of(connection, path):
+                return connection
+        except BaseException:
+            connection.close()
+            raise
+        connection.close()
+    connection = _connect(":memory:")
+    _migrate(connection, 0)
+    return connection
+
+
+def open_for_writing(path: Path) -> sqlite3.Connection:
+    """Opens or creates the store. The caller holds the writer's lock."""
+    connection = _connect(path.resolve().as_uri())
+    try:
+        version = _format_of(connection, path)
+        connection.execute(f"PRAGMA page_size = {PAGE_BYTES}")
+        connection.execute("PRAGMA journal_mode = WAL")
+        # Under NORMAL, a power cut could undo a record that was already reported as stored.
+        connection.execute("PRAGMA synchronous = FULL")
+        connection.execute("PRAGMA secure_delete = FAST")  # Debian's default writes zeros over freed pages
+        connection.execute("PRAGMA temp_store = MEMORY")
+        connection.execute("PRAGMA cell_size_check = ON")
+        _migrate(connection, version)
+    except BaseException:
+        connection.close()
+        raise
+    return connection
+
+
+@contextmanager
+def transaction(connection: sqlite3.Connection, mode: str = "IMMEDIATE") -> Iterator[None]:
+    connection.execute(f"BEGIN {mode}")
+    with connection:
+        yield
+
+
+def _connect(uri: str) -> sqlite3.Connection:
+    return sqlite3.connect(uri, uri=True, isolation_level=None, timeout=30, check_same_thread=False)
+
+
+def _format_of(connection: sqlite3.Connection, path: Path) -> int:
+    application, version, tables = connection.execute(
+        "SELECT *, (SELECT count(*) FROM sqlite_master) FROM pragma_application_id, pragma_user_version"
+    ).fetchone()
+    if tables and application != APPLICATION_ID:
+        raise StoreError(f"{path}: another program's database; choose another folder with --data")
+    if version > FORMAT:
+        raise StoreError(f"{path}: made by a newer edgekit (format {version}); update edgekit to use it")
+    return version
+
+
+def _migrate(connection: sqlite3.Connection, version: int) -> None:
+    for number, step in enumerate(MIGRATIONS[version:], version + 1):
+        connection.executescript(
+            f"BEGIN; {step}; PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = {number}; COMMIT"
+        )

@@ -1,0 +1,179 @@
+"""The writer's work on the disk: commits, and the upkeep between them. One thread at a time calls it."""
+
+import secrets
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from edgekit.records import Record
+from edgekit.store import blocks
+from edgekit.store.cap import Cap
+from edgekit.store.clock import Clock
+from edgekit.store.config import StorageConfig
+from edgekit.store.database import (
+    FILE_NAME,
+    StoreDamagedError,
+    StoreFullError,
+    explained,
+    open_for_writing,
+    transaction,
+)
+from edgekit.store.notes import CHECK_NAME
+from edgekit.store.tables import Change, Source, Tables
+
+ROW_BYTES = 500
+"""A generous guess at what a record takes, with its index entries and without its picture."""
+_CHECKED_AT_START_BYTES = 32 << 20  # a larger store would keep the box blind for minutes at each boot
+_CLOCK_JUMP_S = 2.0
+_CORRECTED_AT_ONCE = 500
+
+
+@dataclass
+class Work:
+    """What one transaction writes."""
+
+    changes: dict[str, Change] = field(default_factory=dict)
+    finished: dict[Source, str] = field(default_factory=dict)
+    lost: int = 0
+    size_bytes: int = 0
+
+
+class Keeper:
+    def __init__(
+        self, folder: Path, config: StorageConfig, clock: Clock, notify: Callable[[str], None]
+    ) -> None:
+        self._folder, self._config, self._clock, self._notify = folder, config, clock, notify
+        self._path = folder / FILE_NAME
+        self.session = secrets.randbits(63)
+        self._tables: Tables | None = None
+        self._next_to_correct: int | None = None
+        self._clock_state: tuple[float, bool] | None = None
+        self._newest_block = -1
+        try:
+            self._open()
+            if self._path.stat().st_size < _CHECKED_AT_START_BYTES or (folder / CHECK_NAME).exists():
+                self._check()
+        except StoreDamagedError:
+            self.repair()
+        self.last_number = self.tables.last_number
+        self._abandoned_closed = False
+
+    @property
+    def tables(self) -> Tables:
+        assert self._tables
+        return self._tables
+
+    def commit(self, work: Work) -> list[Record]:
+        """Makes the work durable, or raises and changes nothing."""
+        try:
+            return self._commit(work)
+        except StoreDamagedError:
+            self.repair()
+            return self._commit(work)
+
+    def set_fact(self, name: str, value: str) -> None:
+        with self._transaction():
+            self.tables.set_fact(name, value)
+
+    def tidy(self, last_number: int, *, closing: bool = False) -> bool:
+        """Does one short step of upkeep. Returns whether more is waiting."""
+        try:
+            if (self._folder / CHECK_NAME).exists():
+                self._check()
+            if not self._abandoned_closed:
+                self._commit(Work())
+            return self._correct_times(last_number) | self._pack_codes(last_number, closing)
+        except StoreDamagedError:
+            self.repair()
+            return True
+
+    def repair(self) -> None:
+        from edgekit.store.salvage import salvage
+
+        self.close()
+        self._notify(salvage(self._folder))
+        (self._folder / CHECK_NAME).unlink(missing_ok=True)
+        self._open()
+
+    def close(self) -> None:
+        if self._tables:
+            self._tables.connection.close()
+
+    def _open(self) -> None:
+        with explained(self._path):
+            connection = open_for_writing(self._path)
+            try:
+                self._tables = Tables(connection, self.session, self._clock.boot_id)
+                self.cap = Cap(self._folder, self._config, self._tables)
+            except BaseException:
+                connection.close()
+                raise
+        self._unpacked: list[int] = []
+        self._shrunk = False
+
+    def _check(self) -> None:
+        with explained(self._path):
+            verdict = self.tables.value("PRAGMA quick_check(1)")
+        if verdict != "ok" or (self._folder / CHECK_NAME).exists():
+            raise StoreDamagedError(verdict)
+
+    def _commit(self, work: Work) -> list[Record]:
+        dropped_before = self.cap.dropped_unsynced
+        with explained(self._path):
+            if not self._shrunk:
+                self.cap.shrink_file()
+                self._shrunk = True
+            self.cap.make_room(work.size_bytes)
+        with self._transaction():
+            stored = [] if self._abandoned_closed else self.tables.close_abandoned()
+            for record_id, change in work.changes.items():
+                if record := self.tables.apply(record_id, change):
+                    stored.append(record)
+            for source, recipe in work.finished.items():
+                self.tables.finish_file(source, recipe)
+            if work.lost:
+                self.tables.add_to_fact("lost", work.lost)
+        self._abandoned_closed = True
+        if self.cap.dropped_unsynced and not dropped_before:
+            self._notify(f"{self._folder}: at its cap, so the oldest unsynced records are being dropped")
+        return stored
+
+    def _correct_times(self, last_number: int) -> bool:
+        offset_s, trusted = self._clock.utc_s() - self._clock.monotonic_s(), self._clock.trusted()
+        before = self._clock_state
+        if before is None or trusted != before[1] or abs(offset_s - before[0]) > _CLOCK_JUMP_S:
+            self._clock_state = offset_s, trusted
+            with explained(self._path):
+                self._next_to_correct = self.tables.first_number_of_boot()
+        if self._next_to_correct is None:
+            return False
+        last = self._next_to_correct + _CORRECTED_AT_ONCE
+        with self._transaction():
+            self.tables.correct_utc(self._next_to_correct, last, offset_s, trusted)
+        self._next_to_correct = last + 1 if last < last_number else None
+        return self._next_to_correct is not None
+
+    def _pack_codes(self, last_number: int, closing: bool) -> bool:
+        newest_block = last_number // blocks.BLOCK_RECORDS
+        with explained(self._path):
+            if not self._unpacked and (closing or newest_block != self._newest_block):
+                self._newest_block, self._unpacked = newest_block, blocks.unpacked(self.tables.connection)
+            if not self._unpacked:
+                return False
+            block = self._unpacked.pop()
+            try:
+                self.cap.make_room(60 * blocks.BLOCK_RECORDS)
+            except StoreFullError:  # records matter more than the speed of a search
+                self._unpacked.clear()
+                return False
+        with self._transaction():
+            blocks.save(self.tables.connection, block)
+        return bool(self._unpacked)
+
+    @contextmanager
+    def _transaction(self) -> Iterator[None]:
+        with explained(self._path), transaction(self.tables.connection):
+            self.tables.begin()
+            yield
+            self.tables.end()

@@ -1,0 +1,258 @@
+"""Reads a store, also while another process writes to it."""
+
+import os
+import sqlite3
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from edgekit.cards import Model, find_model
+from edgekit.errors import InputError
+from edgekit.records import CODE_BYTES, KIND_NUMBERS, Filter, Record, split_id
+from edgekit.store import blocks
+from edgekit.store.config import data_folder
+from edgekit.store.database import FILE_NAME, StoreDamagedError, StoreError, explained, open_for_reading
+from edgekit.store.notes import CHECK_NAME, Checkpoint
+from edgekit.store.rows import PLAIN_COLUMNS, kind_and_time_conditions, record_from, source_condition
+from edgekit.store.words import fts5_query
+
+if TYPE_CHECKING:
+    import numpy as np
+
+MODELS_FOLDER = "models"
+EVERYTHING = Filter()
+_PAGE_RECORDS = 2000
+SELECT_RECORDS = f"""
+    SELECT session, number,
+        coalesce((SELECT name FROM sources WHERE id = source), 'unknown'),
+        (SELECT identity FROM models WHERE id = model),
+        (SELECT boot_id FROM sessions WHERE sessions.session = records.session),
+        {PLAIN_COLUMNS}, change
+    FROM records"""
+
+
+class Codes(NamedTuple):
+    numbers: "np.ndarray"
+    """int64, rising. `Store.by_numbers` turns them into records."""
+    codes: "np.ndarray"
+    """uint8, one row of 48 for each number."""
+    other_models: int
+    """How many records match the filter but were left out, because another model made their codes."""
+
+
+class Store:
+    """A reader, for one thread at a time. With `missing_ok`, a folder without a store reads as empty."""
+
+    def __init__(self, folder: str | Path | None = None, *, missing_ok: bool = False) -> None:
+        self.folder = data_folder(folder)
+        self.path = self.folder / FILE_NAME
+        if not missing_ok and not self.path.exists():
+            raise StoreError(f"{self.folder}: no store here; `edgekit run` makes one, and --data names it")
+        with self._explained():
+            self._connection = open_for_reading(self.path)
+
+    def __enter__(self) -> "Store":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._connection.close()
+
+    def records(
+        self,
+        wanted: Filter = EVERYTHING,
+        *,
+        limit: int | None = None,
+        newest_first: bool = False,
+        after: int | None = None,
+    ) -> Iterator[Record]:
+        """Records in the order in which they began, from the one that follows the number `after`."""
+        where, values = _where(wanted)
+        beyond, order = ("<", "DESC") if newest_first else (">", "")
+        after = after if after is not None else 1 << 62 if newest_first else 0
+        left = 1 << 62 if limit is None else limit
+        # Page by page: a reader that waits on a pipe inside a transaction would make the log grow for ever.
+        while left > 0:
+            rows = self.query(
+                f"{SELECT_RECORDS} WHERE {where} AND number {beyond} ? ORDER BY number {order} LIMIT ?",
+                [*values, after, min(left, _PAGE_RECORDS)],
+            )
+            yield from self._records(rows)
+            if len(rows) < _PAGE_RECORDS:
+                return
+            after, left = rows[-1][1], left - len(rows)
+
+    def search_text(self, wanted: Filter, limit: int | None = None) -> list[Record]:
+        """The records that hold `wanted.text`: the shortest, which it fills best, and then the newest first."""
+        where, values = _where(wanted)
+        rows = self.query(
+            f"SELECT number FROM records WHERE {where} ORDER BY length(text), number DESC LIMIT ?",
+            [*values, -1 if limit is None else limit],
+        )
+        return self.by_numbers(number for (number,) in rows)
+
+    def get(self, record_id: str) -> Record:
+        parts = split_id(record_id)
+        rows = self.query(f"{SELECT_RECORDS} WHERE session = ? AND number = ?", parts) if parts else []
+        if not rows:
+            raise InputError(f"{record_id}: no such record in {self.folder}")
+        return self._records(rows)[0]
+
+    def by_numbers(self, numbers: Iterable[int]) -> list[Record]:
+        """The records in the order given, without any that were pruned meanwhile."""
+        sql = f"{SELECT_RECORDS} WHERE number = ?"
+        return self._records(row for number in numbers for row in self.query(sql, [int(number)]))
+
+    def count(self, wanted: Filter = EVERYTHING) -> int:
+        where, values = _where(wanted)
+        return self.value(f"SELECT count(*) FROM records WHERE {where}", values)
+
+    def picture(self, record_id: str) -> bytes | None:
+        """The record's crop or thumbnail as a JPEG, if it has one and the cap has not taken it."""
+        return self.value(
+            "SELECT jpeg FROM pictures JOIN records USING (number) WHERE session = ? AND number = ?",
+            split_id(record_id) or (0, 0),
+        )
+
+    def original(self, record_id: str) -> Path | None:
+        """Where the record's file was when it was run. None for a live source."""
+        path = self.value(
+            "SELECT path FROM records JOIN sources ON id = source WHERE session = ? AND number = ?",
+            split_id(record_id) or (0, 0),
+        )
+        return Path(os.fsdecode(path)) if path else None
+
+    def style_identity(self) -> str | None:
+        return self.fact("style_model")
+
+    def style_model(self) -> Model | None:
+        """The store's own copy of the model that makes its codes, which no update of edgekit replaces."""
+        identity = self.style_identity()
+        return find_model("style", self.folder / MODELS_FOLDER / identity) if identity else None
+
+    def codes(self, wanted: Filter = EVERYTHING, model: str | None = None) -> Codes:
+        """The codes that one model made, by default the store's, for the records that are wanted."""
+        import numpy as np
+
+        with self.snapshot():
+            model_id = self.value(
+                "SELECT id FROM models WHERE identity = ?", [model or self.style_identity()]
+            )
+            occupied = blocks.occupied(self._connection)
+            # Blocks know each record's kind; any other condition needs the rows.
+            chosen = None if wanted == Filter(kinds=wanted.kinds) else self.numbers(wanted)
+            if chosen is not None:
+                occupied = np.unique(chosen // blocks.BLOCK_RECORDS).tolist()
+            kind_wanted = np.zeros(256, bool)
+            kind_wanted[[KIND_NUMBERS[kind] for kind in wanted.kinds]] = True
+            numbers = np.empty(len(occupied) * blocks.BLOCK_RECORDS, np.int64)
+            codes = np.empty((len(numbers), CODE_BYTES), np.uint8)
+            count = others = 0
+            for block in occupied:
+                models, kinds, packed = (
+                    np.frombuffer(b, np.uint8) for b in blocks.read(self._connection, block)
+                )
+                first = block * blocks.BLOCK_RECORDS
+                if chosen is None:
+                    slots = np.flatnonzero(kind_wanted[kinds])
+                else:
+                    slots = chosen[slice(*chosen.searchsorted([first, first + blocks.BLOCK_RECORDS]))] - first
+                coded = int(np.count_nonzero(models[slots]))
+                slots = slots[models[slots] == model_id]
+                end = count + len(slots)
+                numbers[count:end] = slots + first
+                packed.reshape(-1, CODE_BYTES).take(slots, axis=0, out=codes[count:end], mode="clip")
+                count, others = end, others + coded - len(slots)
+        return Codes(numbers[:count], codes[:count], others)
+
+    def numbers(self, wanted: Filter) -> "np.ndarray":
+        """The rising numbers of the records that are wanted."""
+        import numpy as np
+
+        where, values = _where(wanted)
+        listed = self.value(f"SELECT group_concat(number) FROM records WHERE {where}", values)
+        return np.sort(np.fromstring(listed or "", np.int64, sep=","), kind="stable")
+
+    def hbops(self, length: int, wanted: Filter = EVERYTHING) -> tuple["np.ndarray", "np.ndarray"]:
+        """Numbers, and a uint8 row for each, of the records whose HBOP has `length` bytes."""
+        import numpy as np
+
+        where, values = _where(wanted)
+        rows = self.query(
+            f"SELECT number, hbop FROM records WHERE {where} AND length(hbop) = ?", [*values, length]
+        )
+        packed = np.frombuffer(b"".join(row[1] for row in rows), np.uint8)
+        return np.array([row[0] for row in rows], np.int64), packed.reshape(-1, length)
+
+    def head(self) -> tuple[int, int]:
+        """The session that made the latest change, and that change."""
+        rows = self.query("SELECT session, last_change FROM sessions ORDER BY last_change DESC LIMIT 1")
+        return rows[0] if rows else (0, 0)
+
+    def descends_from(self, checkpoint: Checkpoint) -> bool:
+        sql = "SELECT last_change >= ? FROM sessions WHERE session = ?"
+        return bool(self.value(sql, [checkpoint.head, checkpoint.session]))
+
+    def changes(self, after: int, limit: int) -> list[tuple[int, Record]]:
+        """The records and spans written since the change `after`, each with its latest change."""
+        rows = self.query(f"{SELECT_RECORDS} WHERE change > ? ORDER BY change LIMIT ?", [after, limit])
+        return list(zip((row[-1] for row in rows), self._records(rows), strict=True))
+
+    def fact(self, name: str) -> Any:
+        return self.value("SELECT value FROM facts WHERE name = ?", [name])
+
+    @contextmanager
+    def snapshot(self) -> Iterator[None]:
+        """Everything read inside sees the store at one moment. Keep it short."""
+        with self._explained():
+            self._connection.execute("SAVEPOINT snapshot")
+            try:
+                yield
+            finally:
+                if self._connection.in_transaction:
+                    self._connection.execute("RELEASE snapshot")
+
+    def query(self, sql: str, values: Sequence[Any] = ()) -> list[Any]:
+        with self._explained():
+            return self._connection.execute(sql, values).fetchall()
+
+    def value(self, sql: str, values: Sequence[Any] = ()) -> Any:
+        rows = self.query(sql, values)
+        return rows[0][0] if rows else None
+
+    def copy_to(self, target: sqlite3.Connection) -> None:
+        with self._explained():
+            self._connection.backup(target)
+
+    def _records(self, rows: Iterable[Sequence[Any]]) -> list[Record]:
+        with self._explained():
+            try:
+                return [record_from(row) for row in rows]
+            except (KeyError, TypeError, ValueError) as error:  # SQLite keeps no checksums
+                raise sqlite3.DatabaseError("a row is malformed") from error
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            with explained(self.path):
+                yield
+        except StoreDamagedError:
+            # The writer may never touch the damaged pages itself.
+            with suppress(OSError):
+                (self.folder / CHECK_NAME).touch()
+            raise
+
+
+def _where(wanted: Filter) -> tuple[str, list[Any]]:
+    conditions, values = kind_and_time_conditions(wanted)
+    if wanted.source is not None:
+        condition, names = source_condition("name", wanted.source)
+        conditions.append(f"source IN (SELECT id FROM sources WHERE {condition})")
+        values += names
+    if wanted.text is not None:
+        conditions.append("number IN (SELECT rowid FROM words WHERE words MATCH ?)")
+        values.append(fts5_query(wanted.text))
+    return " AND ".join(conditions), values

@@ -1,0 +1,101 @@
+"""Records as SQL rows and filters as SQL conditions. The server's table has the same column names."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import msgspec
+
+from edgekit.records import KIND_NUMBERS, Filter, FoundObject, Record, kind_name, make_id
+
+PLAIN_COLUMNS = (
+    "revision, kind, start_ms, end_ms, utc_ms, utc_trusted, monotonic_ms, "
+    "x, y, width, height, score, unread, role, code, text, hbop, objects"
+)
+"""The columns that stand alone, without the id and the names that the store keeps in other tables."""
+
+_decode_objects = msgspec.json.Decoder(tuple[FoundObject, ...]).decode
+
+
+def thousandths(value: float | None) -> int | None:
+    return None if value is None else round(value * 1000)
+
+
+def storable(text: str) -> str:
+    """Spells out what databases cannot hold: NUL, and the bytes of a file name that is not UTF-8."""
+    return text.encode(errors="backslashreplace").decode().replace("\0", "\\0")
+
+
+def plain_values(record: Record) -> tuple[Any, ...]:
+    """The values of `PLAIN_COLUMNS`."""
+    return (
+        record.revision,
+        KIND_NUMBERS[record.kind],
+        thousandths(record.start_s),
+        thousandths(record.end_s),
+        thousandths(record.utc_s),
+        int(record.utc_trusted),
+        thousandths(record.monotonic_s),
+        *(record.box or (None,) * 4),
+        thousandths(record.score),
+        int(record.unread),
+        record.role,
+        record.code,
+        record.text,
+        record.hbop,
+        None if record.objects is None else msgspec.json.encode(record.objects).decode(),
+    )
+
+
+def record_from(row: Sequence[Any]) -> Record:
+    """From session, number, source name, model identity, boot id and `PLAIN_COLUMNS`. More may follow."""
+    session, number, source, model, boot_id, revision, kind, start_ms, end_ms, utc_ms, trusted = row[:11]
+    monotonic_ms, x, y, width, height, score, unread, role, code, text, hbop, objects = row[11:23]
+    return Record(
+        id=make_id(session, number),
+        revision=revision,
+        kind=kind_name(kind),
+        source=source,
+        start_s=start_ms / 1000,
+        end_s=None if end_ms is None else end_ms / 1000,
+        box=None if x is None else (x, y, width, height),
+        code=code,
+        model=model,
+        text=text,
+        unread=bool(unread),
+        score=None if score is None else score / 1000,
+        role=role,
+        hbop=hbop,
+        objects=None if objects is None else _decode_objects(objects),
+        utc_s=utc_ms / 1000,
+        utc_trusted=bool(trusted),
+        boot_id=None if monotonic_ms is None else boot_id,
+        monotonic_s=None if monotonic_ms is None else monotonic_ms / 1000,
+    )
+
+
+def kind_and_time_conditions(wanted: Filter) -> tuple[list[str], list[Any]]:
+    conditions = [f"kind IN ({', '.join(str(KIND_NUMBERS[kind]) for kind in wanted.kinds) or 'NULL'})"]
+    values: list[Any] = []
+    # A file's records all happen at the moment when they are stored; only live ones last in UTC.
+    lasts_ms = "CASE WHEN monotonic_ms IS NULL THEN 0 ELSE end_ms - start_ms END"
+    for condition, time_s in (
+        (f"(end_ms IS NULL OR utc_ms + {lasts_ms} >= ?)", wanted.since_utc_s),
+        ("utc_ms < ?", wanted.until_utc_s),
+        ("(end_ms IS NULL OR end_ms >= ?)", wanted.from_s),
+        ("start_ms < ?", wanted.to_s),
+    ):
+        if time_s is not None:
+            conditions.append(condition)
+            values.append(thousandths(time_s))
+    return conditions, values
+
+
+def source_condition(column: str, source: str) -> tuple[str, list[Any]]:
+    """Matches a source by its name, its file's name alone, or a folder that holds it."""
+    name = storable(source).removeprefix("./")
+    folder = name.rstrip("/") + "/"
+    return (
+        f"({column} = ? OR substr({column}, 1, {len(folder)}) = ? OR substr({column}, 1, {len(folder) + 2}) = ?"
+        f" OR substr({column}, length({column}) - {len(name)}) = ?)",
+        [name, folder, f"./{folder}", f"/{name}"],
+    )

@@ -1,0 +1,1 @@
+"""Sends a store's records to a server, each exactly once."""
