@@ -1,0 +1,83 @@
+"""How a store is doing, for `status`, `doctor` and the heartbeat."""
+
+import shutil
+from pathlib import Path
+
+import msgspec
+
+from edgekit.records import KIND_NUMBERS, KINDS, format_utc
+from edgekit.store.config import StorageConfig
+from edgekit.store.database import FILE_NAME
+from edgekit.store.notes import (
+    LOCK_NAME,
+    SYNC_NAME,
+    Checkpoint,
+    SyncNote,
+    WriterNote,
+    read_note,
+    writer_is_running,
+)
+from edgekit.store.reader import Store
+
+
+class Status(msgspec.Struct, frozen=True, kw_only=True):
+    folder: str
+    records: int
+    kinds: dict[str, int]
+    style_model: str | None
+    size_bytes: int
+    max_bytes: int
+    free_bytes: int
+    running: bool
+    paused: str | None
+    """Why the writer cannot write, or could not when it ended."""
+    lost: int
+    """Live records that came while writes were paused and memory was full."""
+    dropped_unsynced: int
+    salvaged: str | None
+    """The report of the latest repair."""
+    server: str | None
+    backlog: int
+    """Records whose latest revision the server has not acknowledged."""
+    refused: dict[str, str]
+    last_sync: str | None
+    sync_error: str | None
+
+
+def backlog_of(store: Store, checkpoint: Checkpoint | None) -> int:
+    sent = checkpoint.sent if checkpoint and store.descends_from(checkpoint) else 0
+    sql = "SELECT count(*) FROM records WHERE change > ? AND kind < ?"
+    return store.value(sql, [sent, KIND_NUMBERS["watched"]])
+
+
+def status_of(store: Store) -> Status:
+    folder = store.folder
+    writer, sync = read_note(folder / LOCK_NAME, WriterNote), read_note(folder / SYNC_NAME, SyncNote)
+    with store.snapshot():
+        sums = ", ".join(f"count(*) FILTER (WHERE kind = {KIND_NUMBERS[kind]})" for kind in KINDS)
+        kinds = dict(zip(KINDS, store.query(f"SELECT {sums} FROM records")[0], strict=True))
+        backlog = backlog_of(store, sync.checkpoint) if sync.checkpoint else sum(kinds.values())
+    return Status(
+        folder=str(folder),
+        records=sum(kinds.values()),
+        kinds=kinds,
+        style_model=store.style_identity(),
+        size_bytes=sum(path.stat().st_size for path in folder.glob(f"{FILE_NAME}*")),
+        max_bytes=(writer.max_mb or StorageConfig().max_mb) * 1_000_000,
+        free_bytes=free_bytes(folder),
+        running=writer_is_running(folder),
+        paused=writer.paused,
+        lost=store.fact("lost") or 0,
+        dropped_unsynced=store.fact("dropped_unsynced") or 0,
+        salvaged=store.fact("salvaged"),
+        server=sync.server,
+        backlog=backlog + len(sync.refused),
+        refused=sync.refused,
+        last_sync=format_utc(sync.last_success_utc_s) if sync.last_success_utc_s else None,
+        sync_error=sync.error,
+    )
+
+
+def free_bytes(folder: Path) -> int:
+    existing = next(path for path in (folder.resolve(), *folder.resolve().parents) if path.exists())
+    return shutil.disk_usage(existing).free
