@@ -29,7 +29,7 @@ _PAIRS = {
 
 @dataclass(frozen=True)
 class Graph:
-    """A float graph and how to export it. An input is an array, or a tuple of them if the graph has several."""
+    """A float graph and how to export it. An input is an array, or a tuple if the graph takes several."""
 
     model: onnx.ModelProto
     calibration: Sequence[np.ndarray | Inputs]
@@ -115,7 +115,7 @@ def _convert(graph: Graph) -> dict[str, bytes]:
 
 
 def _compare(graph: Graph, files: Mapping[str, bytes]) -> list[str]:
-    """Runs all four files on the checks. Returns a line for each comparison, or raises at the first bad one."""
+    """Runs all four files on the checks. Returns a line for each comparison, or raises at a bad one."""
     names = [value.name for value in graph.model.graph.output]
     tolerances = np.broadcast_to(np.asarray(graph.tolerance, float), len(names))
     runners = {

@@ -1,0 +1,52 @@
+"""Brings a picture of any size and aspect to the shape that a style model takes."""
+
+import math
+
+import cv2
+import numpy as np
+
+PYRAMID_MIN_PX = 16
+"""The paper's descriptor halves a picture four times."""
+MAX_STRIPS = 4
+"""A long, thin picture, such as a caption, is cut into this many strips."""
+
+
+def resize(image: np.ndarray, width: int, height: int) -> np.ndarray:
+    """Scales without aliasing. Halvings after one linear step are several times as fast as INTER_AREA."""
+    if image.shape[:2] == (height, width):
+        return image
+    shrink = min(image.shape[0] / height, image.shape[1] / width)
+    halvings = int(math.log2(max(shrink, 1)))
+    image = cv2.resize(image, (width << halvings, height << halvings), interpolation=cv2.INTER_LINEAR)
+    for left in reversed(range(halvings)):
+        image = cv2.resize(image, (width << left, height << left), interpolation=cv2.INTER_AREA)
+    return image
+
+
+def fit_long_side(image: np.ndarray, side_px: int) -> np.ndarray:
+    """The whole picture, with its long side at `side_px`."""
+    scale = side_px / max(image.shape[:2])
+    height, width = (max(PYRAMID_MIN_PX, round(side * scale)) for side in image.shape[:2])
+    return resize(image, width, height)
+
+
+def fill_square(image: np.ndarray, side_px: int) -> np.ndarray:
+    """A square covered with the picture, repeated as needed: padding would be a style of its own.
+
+    A thin picture is scaled by its short side and wrapped like text, so that the letters of a long caption
+    and of a short one come out at one size. Of a very long one, the middle is used.
+    """
+    if image.shape[0] > image.shape[1]:
+        return cv2.transpose(fill_square(cv2.transpose(image), side_px))
+    height, width = image.shape[:2]
+    spare = max(0, width - height * MAX_STRIPS**2)
+    image, width = image[:, spare // 2 : width - (spare + 1) // 2], width - spare
+    scale = max(side_px / width, side_px / MAX_STRIPS / height)
+    strip = resize(image, round(width * scale), round(height * scale))
+    count = -(-side_px // strip.shape[0])
+    row = np.tile(strip, (1, -(-count * side_px // strip.shape[1]), 1))
+    return np.concatenate([row[:, n * side_px : (n + 1) * side_px] for n in range(count)])[:side_px]
+
+
+FITS = {"long_side": fit_long_side, "square": fill_square}
+"""By the name that a model's card gives."""

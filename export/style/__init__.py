@@ -1,0 +1,1 @@
+"""Training and scoring of style models: the default network, and the paper's descriptor."""
