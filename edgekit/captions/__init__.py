@@ -1,0 +1,1 @@
+"""Finding overlaid text lines in one picture."""

@@ -1,0 +1,76 @@
+"""Training batches: a few freshly generated frames, topped up with recent ones in a new light.
+
+Generating a frame costs far more than a GPU step on it, so each is used several times.
+"""
+
+from collections.abc import Iterator
+
+import cv2
+import numpy as np
+import torch
+from torch import Tensor
+from torch.utils.data import DataLoader, Dataset
+
+from edgekit_export.captions.generator.dice import Dice
+from edgekit_export.captions.generator.frames import make_frame
+from edgekit_export.captions.generator.materials import Materials
+from edgekit_export.captions.targets import make_targets
+
+SIZES = {(640, 352): 0.62, (352, 640): 0.11, (544, 416): 0.14, (736, 320): 0.05, (480, 480): 0.08}
+"""Working sizes of the usual aspects, and each one's share."""
+
+
+class _Generated(Dataset[tuple[Tensor, Tensor]]):
+    def __init__(self, materials: Materials, seed: int, count: int) -> None:
+        self.materials, self.seed, self.count = materials, seed, count
+
+    def __getitem__(self, index: int) -> tuple[Tensor, Tensor]:
+        cv2.setNumThreads(1)
+        dice = Dice(f"{self.seed}/{index}")
+        size = dice.weighted(SIZES)
+        frames = [make_frame(dice, self.materials, *size) for _ in range(self.count)]
+        pixels, targets = np.stack([frame.pixels for frame in frames]), np.stack(list(map(make_targets, frames)))
+        return torch.from_numpy(pixels), torch.from_numpy(targets)
+
+
+def _relight(frames: Tensor) -> Tensor:
+    def draw(low: float, high: float, channels: int = 1) -> Tensor:
+        return torch.empty(len(frames), 1, 1, channels, device=frames.device).uniform_(low, high)
+
+    pixels = torch.where(draw(0, 1) < 0.2, frames.flip(3), frames).float()
+    pixels = torch.lerp(pixels[..., 1:2], pixels, draw(0.7, 1.15))
+    pixels = torch.addcmul(draw(-10, 16), pixels, draw(0.8, 1.08) * draw(0.96, 1.04, 3))
+    return pixels.addcmul_(torch.randn_like(pixels[:1]), draw(-3, 4).relu()).clamp_(0, 255)
+
+
+def make_batches(
+    materials: Materials, *, seed: int, first_step: int, size: int, device: torch.device, workers: int
+) -> Iterator[tuple[Tensor, Tensor]]:
+    """Yields frames and targets for ever."""
+    on_gpu = device.type == "cuda"
+    fresh = max(1, size // (8 if on_gpu else 2))
+    # A quarter of a GPU's free memory goes to replay, at 0.8 MB a frame.
+    capacity = torch.cuda.mem_get_info(device)[0] / 4 / 800_000 if on_gpu else 300
+    loader = DataLoader(
+        _Generated(materials, seed, fresh),
+        batch_size=None,
+        sampler=range(first_step, 1 << 40),
+        num_workers=workers,
+        prefetch_factor=6 if workers else None,
+        pin_memory=on_gpu,
+    )
+    rings: dict[tuple[int, int], list[Tensor]] = {}
+    seen = dict.fromkeys(SIZES, 0)
+    for arrays in loader:
+        shape = arrays[0].shape[2], arrays[0].shape[1]
+        slots = fresh * max(1, int(capacity * SIZES[shape] / fresh))
+        if shape not in rings:
+            rings[shape] = [array.new_empty((slots, *array.shape[1:]), device=device) for array in arrays]
+        at = seen[shape] % slots
+        for ring, array in zip(rings[shape], arrays, strict=True):
+            ring[at : at + fresh].copy_(array, non_blocking=True)
+        seen[shape] += fresh
+        chosen = torch.randint(min(seen[shape], slots), (size,), device=device)
+        chosen[:fresh] = torch.arange(at, at + fresh, device=device)
+        frames, targets = (ring[chosen] for ring in rings[shape])
+        yield _relight(frames), targets

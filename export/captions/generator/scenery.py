@@ -1,0 +1,198 @@
+"""What the camera saw: photos, cartoons, patterns that pass for text, and signs."""
+
+import cv2
+import numpy as np
+
+from edgekit_export.captions.generator.dice import Dice
+from edgekit_export.captions.generator.lettering import Look, plain_look, variety_look, write
+from edgekit_export.captions.generator.materials import Frame, Materials
+from edgekit_export.captions.generator.painting import flat, gradient, mean_colour, paint, sticker
+from edgekit_export.captions.generator.typesetting import EM_PX, SQUARE, set_line
+
+
+def _photo(dice: Dice, materials: Materials, width: int, height: int) -> Frame:
+    """A view into one photo. It often closes in on a real sign, the best lesson in what is no caption."""
+    if not materials.photos:
+        return Frame(_graphic(dice, materials, width, height))
+    photo = dice.choice(materials.photos)
+    if dice.chance(0.5):
+        photo = max(dice.choices(materials.photos, k=6), key=lambda candidate: bool(candidate.scene_text))
+    rows, columns = photo.pixels.shape[:2]
+    zoom = max(width / columns, height / rows) * dice.scale(0.6, 1.5)
+    centre = columns * dice.uniform(0.35, 0.65), rows * dice.uniform(0.3, 0.7)
+    target = width / 2, height / 2
+    if photo.scene_text and dice.chance(0.6):
+        x, y, sign_width, sign_height = dice.choice(photo.scene_text)
+        zoom = float(np.clip(dice.scale(9, 45) / min(sign_width, sign_height), 0.7, 2.6))
+        centre = x + sign_width / 2, y + sign_height / 2
+        target = width * dice.uniform(0.15, 0.85), height * dice.uniform(0.1, 0.9)
+    transform = cv2.getRotationMatrix2D(centre, dice.gauss(0, 4) * dice.chance(0.6), zoom)
+    transform[0, :2] *= dice.scale(0.85, 1.25) * (-1 if dice.chance(0.15 if photo.scene_text else 0.5) else 1)
+    transform[:, 2] = target - transform[:, :2] @ centre
+    pixels = cv2.warpAffine(photo.pixels, transform, (width, height), borderMode=cv2.BORDER_REFLECT)
+    return photo.moved(pixels, transform)
+
+
+def _graphic(dice: Dice, materials: Materials, width: int, height: int) -> np.ndarray:
+    """A cartoon, a slide or a studio's computer graphics."""
+    if dice.chance(0.4):
+        pixels = flat(width, height, dice.any_colour())
+    else:
+        pixels = gradient(width, height, [dice.any_colour() for _ in range(3)], across=dice.chance(0.3))
+    outlined = dice.chance(0.5)
+    for _ in range(dice.choice([0, 2, 6, 20])):
+        points = (dice.array(1, 2) + (dice.array(dice.randint(3, 6), 2) - 0.5) * dice.scale(0.1, 1.5)) * width
+        cv2.fillPoly(pixels, [points.astype(np.int32)], dice.colour(), cv2.LINE_AA)
+        if outlined:
+            cv2.polylines(pixels, [points.astype(np.int32)], True, dice.dark(), 1, cv2.LINE_AA)
+    for _ in range(dice.choice([0, 1, 3, 6]) if materials.drawings else 0):
+        side = dice.scale(30, 380)
+        rect = dice.uniform(0, width) - side / 2, dice.uniform(0, height) - side / 2, side, side
+        sticker(pixels, dice, rect, dice.choice(materials.drawings))
+    return pixels
+
+
+def _add_pattern(pixels: np.ndarray, dice: Dice) -> None:
+    """Rows of keys, windows, lamps, books or stripes."""
+    pitch_x, pitch_y, rows = dice.scale(4, 30), dice.scale(8, 40), dice.choice([1, 1, 2, 4, 8])
+    left, top = dice.uniform(-50, pixels.shape[1]), dice.uniform(-20, pixels.shape[0])
+    colour, round_, varied = dice.any_colour(), dice.chance(0.3), dice.chance(0.4)
+    duty, tilt = dice.uniform(0.3, 0.8), dice.gauss(0, 0.1) * dice.chance(0.6)
+    for column in range(dice.randint(4, 30)):
+        for row in range(rows):
+            x, y = int(left + column * pitch_x), int(top + row * pitch_y + column * pitch_x * tilt)
+            colour = dice.colour() if varied else colour
+            if round_:
+                cv2.circle(pixels, (x, y), int(pitch_x * duty / 2), colour, -1, cv2.LINE_AA)
+            else:
+                cv2.rectangle(pixels, (x, y), (int(x + pitch_x * duty), int(y + pitch_y * 0.7)), colour, -1)
+
+
+def _sign_face(dice: Dice, materials: Materials, ground: np.ndarray) -> tuple[Frame, np.ndarray]:
+    """A board, or bare lettering, seen square on. Returns it with its coverage."""
+    face = materials.typesetter.face(dice, materials.typesetter.language(dice))
+    em_px = dice.scale(8, 42) if dice.chance(0.78) else dice.scale(40, 120)
+    vertical = face.language in SQUARE and dice.chance(0.15)
+    length_em = min(dice.scale(2, 11), 600 / em_px)
+    case, spacing_em = dice.choice(["upper", "upper", "title", ""]), dice.uniform(0, 0.3) * dice.chance(0.3)
+    masks = [
+        set_line(dice, face, length_em * dice.uniform(0.6, 1), case=case, spacing_em=spacing_em, vertical=vertical)
+        for _ in range(1 if vertical or em_px > 70 else dice.choice([1, 1, 1, 2, 2, 3, 5]))
+    ]
+    scales = [em_px / EM_PX * (dice.uniform(0.5, 1) if index and dice.chance(0.4) else 1) for index in range(5)]
+    sizes = [(mask.shape[1] * scale, mask.shape[0] * scale) for mask, scale in zip(masks, scales, strict=False)]
+    margin_x, margin_y, gap = (em_px * dice.uniform(*span) for span in ((0.3, 1.6), (0.25, 1.2), (0.15, 0.7)))
+    width = int(max(size[0] for size in sizes) + 2 * margin_x)
+    height = int(sum(size[1] + gap for size in sizes) - gap + 2 * margin_y)
+    bare = dice.chance(0.4)
+    colour = mean_colour(ground, (0, 0, *ground.shape[1::-1])) if bare else dice.any_colour()
+    sign, coverage = Frame(flat(width, height, colour)), flat(width, height, (0, 0, 0))
+    look = variety_look(dice, colour) if dice.chance(0.07) else plain_look(dice, colour)
+    y, centred = margin_y, dice.chance(0.6)
+    for mask, size in zip(masks, sizes, strict=True):
+        rect = (width - size[0]) / 2 if centred else margin_x, y, *size
+        sign.scene_text.append(write(sign.pixels, dice, mask, rect, em_px, look))
+        if bare:
+            reach_em = 0.03 + sum(thickness for thickness, _ in look.outlines)
+            write(coverage, dice, mask, rect, em_px, Look([(255, 255, 255)], bold_em=reach_em, slant=look.slant))
+        y += size[1] + gap
+    if bare:
+        return sign, coverage[..., 0].astype(np.float32) / 255
+    if dice.chance(0.5):
+        inset = dice.choice([0, int(em_px * 0.15)])
+        corners = (inset, inset), (width - 1 - inset, height - 1 - inset)
+        cv2.rectangle(sign.pixels, *corners, dice.any_colour(), 1 + int(em_px * dice.uniform(0, 0.15)))
+    if materials.drawings and margin_x > em_px and dice.chance(0.6):
+        sticker(sign.pixels, dice, (0, margin_y, margin_x, margin_x), dice.choice(materials.drawings))
+    return sign, np.ones((height, width), np.float32)
+
+
+def _add_sign(frame: Frame, dice: Dice, materials: Materials) -> None:
+    """Puts text in the scene, under the scene's light, lens and perspective, and often behind something."""
+    rows, columns = frame.pixels.shape[:2]
+    x, y = int(dice.uniform(0, columns - 1)), int(dice.triangular(0, rows - 1, 0.3 * rows))
+    sign, coverage = _sign_face(dice, materials, frame.pixels[max(0, y - 15) : y + 15, max(0, x - 60) : x + 60])
+    height, width = coverage.shape
+    corners = np.array([[0, 0], [width, 0], [width, height], [0, height]], np.float32)
+    square_on = dice.chance(0.3)
+    turn = dice.gauss(0, 0.012) if square_on else dice.choice([-1, 1]) * dice.scale(0.025, 0.45)
+    moved = (corners - (width / 2, height / 2)) * (dice.scale(0.65, 1.15), 1)
+    moved[:, 1] *= 1 + np.sign(moved[:, 0]) * dice.gauss(0, 0.02 if square_on else 0.1)
+    moved = moved @ np.array([[1, turn], [-turn * dice.randint(0, 1) + dice.gauss(0, 0.04), 1]]) + (x, y)
+    left, top = np.maximum(moved.min(axis=0), 0).astype(int)
+    right, bottom = np.minimum(moved.max(axis=0) + 1, (columns, rows)).astype(int)
+    if min(right - left, bottom - top) < 6:
+        return
+    view, size = frame.pixels[top:bottom, left:right], (int(right - left), int(bottom - top))
+    transform = cv2.getPerspectiveTransform(corners, (moved - (left, top)).astype(np.float32))
+    pixels = cv2.warpPerspective(sign.pixels, transform, size, borderMode=cv2.BORDER_REPLICATE)
+    alpha = cv2.warpPerspective(coverage, transform, size)
+    light = dice.uniform(0.5, 1) + (dice.field(*size, dice.randint(2, 5)) - 0.6) * dice.uniform(0.1, 0.6)
+    grey = cv2.cvtColor(view, cv2.COLOR_BGR2GRAY).astype(np.float32)
+    light *= 1 + (grey - grey.mean()) * (dice.uniform(0, 0.7) / 255)
+    pixels = cv2.multiply(pixels, cv2.cvtColor(light, cv2.COLOR_GRAY2BGR), dtype=cv2.CV_8U)
+    haze = dice.uniform(0.03, 0.35)
+    pixels = cv2.addWeighted(pixels, 1 - haze, flat(*size, mean_colour(view, (0, 0, *size))), haze, 0)
+    sigma_px = dice.scale(0.4, 1.3)
+    pixels, alpha = cv2.GaussianBlur(pixels, (0, 0), sigma_px), cv2.GaussianBlur(alpha, (0, 0), sigma_px)
+    if dice.chance(0.6 if square_on else 0.3):
+        in_front = np.zeros_like(alpha)
+        for _ in range(dice.randint(1, 2)):
+            centre = size[0] * dice.random(), size[1] * dice.uniform(0.5, 1.2)
+            axes = size[0] * dice.scale(0.04, 0.45), size[1] * dice.uniform(1, 3)
+            cv2.ellipse(in_front, (centre, axes, dice.gauss(0, 15)), 1, -1)
+        alpha *= 1 - cv2.blur(in_front, (3, 3))
+    paint(view, 0, 0, alpha.clip(0, 1), pixels)
+    frame.scene_text += sign.moved(pixels, np.array([[1, 0, left], [0, 1, top], [0, 0, 1]]) @ transform).scene_text
+
+
+def _grade(pixels: np.ndarray, dice: Dice) -> np.ndarray:
+    """Exposure, white balance and focus, which overlays do not share."""
+    gain = dice.uniform(0.25, 0.7) if dice.chance(0.17) else dice.uniform(0.8, 1.3)
+    lift = dice.uniform(60, 170) if dice.chance(0.06) else dice.uniform(-15, 15)
+    saturation = 0 if dice.chance(0.04) else dice.uniform(0.6, 1.6)
+    mix = saturation * np.eye(3) + (1 - saturation) * np.array([0.114, 0.587, 0.299])
+    mix = mix[dice.sample(range(3), 3)] if dice.chance(0.25) else mix
+    mix *= gain * (1 - max(lift, 0) / 255) * (0.88 + 0.24 * dice.array(3, 1))
+    pixels = cv2.transform(pixels, np.hstack([mix, np.full((3, 1), lift)]))
+    if dice.chance(0.1):
+        return cv2.GaussianBlur(pixels, (0, 0), dice.scale(0.6, 3))
+    if dice.chance(0.45):  # enlarged photos are soft, and sharpness alone must not give a caption away
+        amount = dice.uniform(0.4, 1.8)
+        return cv2.addWeighted(pixels, 1 + amount, cv2.GaussianBlur(pixels, (5, 5), 1.1), -amount, 0)
+    return pixels
+
+
+def _inset(frame: Frame, part: Frame, x: int, y: int) -> None:
+    rows, columns = part.pixels.shape[:2]
+    frame.pixels[y : y + rows, x : x + columns] = part.pixels
+    for mine, theirs in zip(frame.labels, part.labels, strict=True):
+        mine += [(x + a, y + b, c, d) for a, b, c, d in theirs if 0 < a + c / 2 < columns and 0 < b + d / 2 < rows]
+
+
+def make_scene(dice: Dice, materials: Materials, width: int, height: int) -> Frame:
+    kind = dice.weighted({"photo": 6.3, "patchwork": 1.6, "graphic": 1.1, "windows": 1})
+    if kind in ("graphic", "windows"):
+        frame = Frame(_graphic(dice, materials, width, height))
+    else:
+        frame = _photo(dice, materials, width, height)
+    if kind == "patchwork":
+        for _ in range(dice.randint(1, 3)):
+            size = int(width * dice.uniform(0.25, 0.6)), int(height * dice.uniform(0.3, 1))
+            corner = dice.randint(0, width - size[0]), dice.randint(0, height - size[1])
+            _inset(frame, _photo(dice, materials, *size), *corner)
+    elif kind == "windows":
+        count, rim_px = dice.choice([1, 2, 2, 3, 4]), dice.randint(2, 24)
+        size = (width - rim_px) // count - rim_px, int(height * dice.uniform(0.5, 0.8))
+        for index in range(count):
+            _inset(frame, _photo(dice, materials, *size), rim_px + index * (size[0] + rim_px), rim_px)
+    if dice.chance(0.15):
+        _add_pattern(frame.pixels, dice)
+    for _ in range(0 if kind == "graphic" else dice.weighted({0: 5, 1: 2.6, 2: 1.4, 4: 0.8})):
+        _add_sign(frame, dice, materials)
+    frame.pixels = _grade(frame.pixels, dice)
+    if dice.chance(0.12):
+        bars = frame.pixels if dice.chance(0.7) else frame.pixels.swapaxes(0, 1)
+        thickness = int(len(bars) * dice.uniform(0.05, 0.2))
+        bars[:thickness] = bars[-thickness:] = dice.randint(0, 16)
+    return frame

@@ -1,0 +1,124 @@
+"""Reads boxes in the COCO format, as labelling tools save it."""
+
+from dataclasses import dataclass, field
+from pathlib import Path, PureWindowsPath
+from typing import Any
+
+import msgspec
+
+from edgekit.errors import InputError
+
+MAX_FILE_BYTES = 1 << 30
+Id = int | str
+
+
+class _Category(msgspec.Struct):
+    id: Id
+    name: str
+
+
+class _Image(msgspec.Struct):
+    id: Id
+    file_name: str
+    width: float | None = None
+    height: float | None = None
+
+
+class _Annotation(msgspec.Struct):
+    image_id: Id
+    category_id: Id
+    bbox: tuple[float, float, float, float]
+    iscrowd: bool | None = False
+
+
+class _File(msgspec.Struct):
+    images: list[_Image]
+    annotations: list[_Annotation]
+    categories: list[_Category]
+
+
+@dataclass(frozen=True)
+class Label:
+    name: str
+    box: tuple[float, float, float, float]
+    crowd: bool = False
+    """A region where finding something is neither right nor wrong."""
+
+
+@dataclass(frozen=True)
+class LabelledPicture:
+    path: Path
+    size: tuple[float, float] | None
+    """The width and height that the boxes were drawn on, if the file says."""
+    labels: list[Label] = field(default_factory=list)
+
+    def labels_at(self, width: int, height: int) -> list[Label]:
+        """The labels, for the picture as it was read. It may have been resized since, but not turned."""
+        if self.size is None:
+            return self.labels
+        x_factor, y_factor = width / self.size[0], height / self.size[1]
+        if not 0.95 < x_factor / y_factor < 1.05:
+            raise InputError(
+                f"{self.path}: is {width}×{height} when upright, but was labelled as "
+                f"{self.size[0]:g}×{self.size[1]:g}; label it again, with its EXIF rotation applied"
+            )
+        factors = x_factor, y_factor, x_factor, y_factor
+        scaled: Any = ([a * b for a, b in zip(label.box, factors, strict=True)] for label in self.labels)
+        return [Label(label.name, tuple(box), label.crowd) for label, box in zip(self.labels, scaled, strict=True)]
+
+
+def _annotation_file(path: Path) -> Path:
+    if not path.is_dir():
+        return path
+    if (path / "annotations.json").exists():
+        return path / "annotations.json"
+    found = [file for pattern in ("*.json", "annotations/*.json") for file in sorted(path.glob(pattern))]
+    found = [file for file in found if not file.name.startswith(".")]
+    if len(found) != 1:
+        raise InputError(f"{path}: holds {len(found)} JSON files; name the COCO file itself")
+    return found[0]
+
+
+def _locate(file_name: str, coco_file: Path, pictures: Path | None) -> Path:
+    """Tools write bare names, relative paths, or paths of the machine that they ran on."""
+    parts = PureWindowsPath(file_name).parts  # splits at either kind of slash
+    home = coco_file.parent
+    folders = [pictures] if pictures else [home, home / "images", home.parent / "images", home / "data"]
+    folders += [] if pictures else [home.parent / "images" / coco_file.stem.removeprefix("instances_")]
+    for start in range(len(parts)):
+        for folder in folders:
+            if (path := folder.joinpath(*parts[start:])).is_file():
+                return path
+    raise InputError(f"{coco_file}: names {file_name}, which is not in {folders[0]} or its images folder")
+
+
+def read_coco(path: Path, pictures: Path | None = None) -> list[LabelledPicture]:
+    """Reads a COCO file, or the one in a folder. Pictures lie beside it, in `images/`, or in `pictures`."""
+    path = _annotation_file(path)
+    try:
+        if path.stat().st_size > MAX_FILE_BYTES:
+            raise InputError(f"{path}: a COCO file may have at most {MAX_FILE_BYTES >> 30} GiB")
+        content = msgspec.json.decode(path.read_text("utf-8-sig"), type=_File, strict=False)
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from error
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path}: not UTF-8 text; save it as UTF-8") from error
+    except (msgspec.DecodeError, RecursionError) as error:
+        raise InputError(f"{path}: not a COCO file ({error})") from error
+    names = {str(category.id): category.name.strip() for category in content.categories}
+    found: dict[str, LabelledPicture] = {}
+    for image in content.images:
+        if str(image.id) in found:
+            raise InputError(f"{path}: two images have the id {image.id}")
+        size = (image.width, image.height) if image.width and image.height else None
+        found[str(image.id)] = LabelledPicture(_locate(image.file_name, path, pictures), size)
+    if not found:
+        raise InputError(f"{path}: lists no images")
+    for index, note in enumerate(content.annotations):
+        if str(note.image_id) not in found or str(note.category_id) not in names:
+            raise InputError(f"{path}: annotations[{index}] names an image or a category that is not listed")
+        x, y, width, height = note.bbox
+        box = min(x, x + width), min(y, y + height), abs(width), abs(height)  # a box dragged backwards
+        if width and height:
+            found[str(note.image_id)].labels.append(Label(names[str(note.category_id)], box, bool(note.iscrowd)))
+    return list(found.values())
