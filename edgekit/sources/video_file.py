@@ -1,0 +1,167 @@
+"""A video file: every frame, with the time at which a player shows it."""
+
+import os
+import queue
+import threading
+from collections.abc import Generator, Iterator
+from pathlib import Path
+
+import av
+from av.stream import Disposition
+
+from edgekit.errors import InputError
+from edgekit.sources.frames import MAX_FRAME_PIXELS, Corners, Decoded, Frame, pixel_aspect, prepare_decoder
+
+READ_AHEAD_PIXELS = 8_000_000
+# FFmpeg plays text files as terminal art.
+_TEXT_FORMATS = ("tty", "bin", "xbin", "adf", "idf")
+# These state their length. FFmpeg guesses that of the others, from what is there.
+_FORMATS_WITH_LENGTH = ("mov", "matroska", "flv")
+
+
+class Timeline:
+    """Turns a decoder's timestamps into seconds from the start that never go back."""
+
+    def __init__(self, origin_s: float, frame_s: float, *, spliced: bool = False) -> None:
+        """`spliced` is for broadcast streams, whose clock may restart anywhere."""
+        self._origin_s = origin_s
+        self._spliced = spliced
+        self._frame_s = frame_s
+        self._last_s: float | None = None
+
+    def place(self, stamp_s: float | None) -> float:
+        expected_s = 0.0 if self._last_s is None else self._last_s + self._frame_s
+        time_s = expected_s if stamp_s is None else max(stamp_s - self._origin_s, 0.0)
+        if self._last_s is not None and stamp_s is not None:
+            jump_s = stamp_s - self._origin_s - self._last_s
+            if jump_s < -0.5 or (self._spliced and jump_s > 10):
+                self._origin_s, time_s = stamp_s - expected_s, expected_s
+            elif jump_s <= 0:
+                time_s = self._last_s + 0.001
+        self._last_s = time_s
+        return time_s
+
+
+class VideoFile:
+    """Iterate over it once. A file that is cut short yields the frames that it has, then raises."""
+
+    def __init__(
+        self, path: str | Path, *, corners: Corners | None = None, threads: int | None = None
+    ) -> None:
+        self.name = str(path)
+        self.damaged_packets = 0
+        self._corners = corners
+        self._container = _open(Path(path), self.name)
+        streams = [s for s in self._container.streams.video if not s.disposition & Disposition.attached_pic]
+        problem = None
+        if not streams or self._container.format.name in _TEXT_FORMATS:
+            problem = "there is no video in this file"
+        elif streams[0].codec_context is None:
+            problem = "its video is in a codec that cannot be decoded"
+        elif streams[0].width * streams[0].height > MAX_FRAME_PIXELS:
+            problem = f"{streams[0].width} × {streams[0].height} is above the limit of 8192 × 4320 pixels"
+        if problem:
+            self._container.close()
+            raise InputError(f"{self.name}: {problem}")
+        self._stream = streams[0]
+        # One core is left for the consumer.
+        prepare_decoder(self._stream, max(1, (threads or os.cpu_count() or 1) - 1))
+        self._origin_s = max(self._container.start_time or 0, 0) / av.time_base
+        self.duration_s = self._container.duration / av.time_base if self._container.duration else None
+
+    def close(self) -> None:
+        self._container.close()
+
+    def __iter__(self) -> Generator[Frame, None, None]:
+        """Decodes a few frames ahead on another thread."""
+        pixels = max(1, self._stream.width * self._stream.height)
+        ready: queue.Queue[Frame | Exception | None] = queue.Queue(
+            min(32, max(2, READ_AHEAD_PIXELS // pixels))
+        )
+        abandoned = threading.Event()
+
+        def produce() -> None:
+            try:
+                for decoded in self._decode():
+                    if abandoned.is_set():
+                        break
+                    ready.put(decoded.upright(self._corners))
+            except Exception as error:
+                ready.put(error)
+            finally:
+                self.close()
+                ready.put(None)
+
+        threading.Thread(target=produce, name="decoder", daemon=True).start()
+        item: Frame | Exception | None = Exception()
+        try:
+            while (item := ready.get()) is not None:
+                if isinstance(item, Exception):
+                    raise item
+                yield item
+        finally:
+            abandoned.set()
+            while item is not None:
+                item = ready.get()
+
+    def _decode(self) -> Iterator[Decoded]:
+        stream, container = self._stream, self._container
+        frame_s = 1 / float(stream.guessed_rate or 25)
+        tick_s = float(stream.time_base or 0)
+        spliced = bool(container.format.flags & av.format.Flags.ts_discont.value)
+        # AVI stores no presentation times: its frames simply follow one another, slot by slot.
+        by_slot = container.format.name == "avi"
+        timeline = Timeline(self._origin_s, frame_s, spliced=spliced)
+        aspect = pixel_aspect(stream)
+        first_slot = None
+        for picture in self._pictures():
+            stamp = picture.pts
+            if by_slot:
+                first_slot = picture.dts if first_slot is None else first_slot
+                stamp = None if picture.dts is None or first_slot is None else picture.dts - first_slot
+            time_s = timeline.place(None if stamp is None else stamp * tick_s)
+            yield Decoded(picture, time_s, time_s + ((picture.duration or 0) * tick_s or frame_s), aspect)
+
+    def _pictures(self) -> Iterator[av.VideoFrame]:
+        reached_s, count, cut_short = 0.0, 0, False
+        try:
+            # Sound counts too when judging whether the file is whole, since it may outlast the picture.
+            for packet in self._container.demux():
+                if packet.size:
+                    cut_short = packet.is_corrupt
+                    stamp = packet.dts if packet.pts is None else packet.pts
+                    reached_s = max(
+                        reached_s, float(((stamp or 0) + (packet.duration or 0)) * packet.time_base)
+                    )
+                if packet.stream is self._stream:
+                    try:
+                        pictures = self._stream.codec_context.decode(packet)
+                    except av.FFmpegError:
+                        self.damaged_packets += 1
+                        continue
+                    count += len(pictures)
+                    yield from pictures
+        except av.FFmpegError:
+            cut_short = True
+        if not count:
+            raise InputError(f"{self.name}: no frame can be decoded; the file is damaged or cut short")
+        if cut_short or reached_s < self._stated_length_s() - 1:
+            raise InputError(f"{self.name}: the file is cut short or damaged after {reached_s:.1f} s")
+
+    def _stated_length_s(self) -> float:
+        family = self._container.format.name.split(",")[0]
+        if family == "avi" and self._stream.frames < 1 << 30:  # what a writer leaves that could not seek back
+            return float(self._stream.frames * (self._stream.time_base or 0))
+        return self.duration_s or 0 if family in _FORMATS_WITH_LENGTH else 0
+
+
+def _open(path: Path, name: str) -> av.container.InputContainer:
+    try:
+        if path.is_file() and not path.stat().st_size:
+            raise InputError(f"{name}: the file is empty")
+        # Without "file:", FFmpeg would take what comes before a colon in the name for a protocol.
+        return av.open(f"file:{path}", metadata_errors="replace")
+    except OSError as error:
+        raise InputError(f"{name}: {error.strerror}") from error
+    except av.FFmpegError as error:
+        raise InputError(f"{name}: not a video, or damaged or cut short ({error.strerror})") from error

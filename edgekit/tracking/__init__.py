@@ -1,0 +1,1 @@
+"""Follows captions and views through a video, frame by frame."""

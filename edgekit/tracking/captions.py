@@ -1,0 +1,230 @@
+"""Turns frames into captions with exact beginnings and ends.
+
+The detector only proposes lines, a few times a second at most. Each proposal is traced back through the
+recent frames to where it appeared, and then followed frame by frame by its pixels. It is announced once it
+has held still and the detector has kept believing in it.
+"""
+
+from collections import deque
+from enum import Enum
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from edgekit.boxes import Box, overlap_areas, scale_box
+from edgekit.sources.frames import Frame
+from edgekit.tracking.gate import ChangeGate
+from edgekit.tracking.regions import Regions, continues, join_pieces, union
+from edgekit.tracking.track import Seen, Track
+
+if TYPE_CHECKING:
+    from edgekit.captions.detector import CaptionDetector
+
+SHORTEST_S = 0.2
+"""Every caption that shows this long is looked at."""
+FLICKER_S = 0.15
+"""Nothing shorter is a caption."""
+PROVEN_S, UNPROVEN_S = 0.4, 0.9
+"""How long a line must hold still: one that was seen to appear, and any other."""
+HINT = 0.6
+"""The share of the detector's threshold from which a box is worth following."""
+MAX_TRACKS = 48
+HISTORY_S = 4.0
+
+
+class Stage(Enum):
+    """Each caption goes through all three, in this order."""
+
+    BEGAN = "began"
+    LEGIBLE = "legible"
+    """Its best frames are in."""
+    ENDED = "ended"
+
+
+class Event(NamedTuple):
+    stage: Stage
+    track: Track
+
+
+class CaptionTracker:
+    """Feed it the frames of one size in order, then flush it."""
+
+    def __init__(
+        self,
+        detector: "CaptionDetector",
+        regions: Regions | None = None,
+        *,
+        history_bytes: int = 16 << 20,
+        legible_after_s: float = 1.0,
+    ) -> None:
+        self.looks = 0
+        """How often the detector has run."""
+        self._detector = detector
+        self._regions = regions or Regions()
+        self._history_bytes = history_bytes
+        self._legible_after_s = legible_after_s
+        self._gate = ChangeGate()
+        self._history: deque[Seen] = deque()
+        self._tracks: list[Track] = []
+        self._ended: deque[Track] = deque(maxlen=MAX_TRACKS)
+        self._checked_s = -np.inf
+        self._looks_owed = 0
+
+    @property
+    def showing(self) -> list[Track]:
+        return [track for track in self._tracks if track.announced and track.missing_since_s is None]
+
+    def feed(self, frame: Frame) -> list[Event]:
+        previous = self._history[-1] if self._history else Seen(frame.time_s, frame.grey)
+        self._remember(frame)
+        events = self._follow(frame)
+        # A caption must be caught on a frame after its first, or the gate cannot see that it holds still.
+        frame_s = frame.time_s - previous.time_s
+        if frame.time_s - self._checked_s + 2 * frame_s > SHORTEST_S + 0.001:
+            self._checked_s = frame.time_s
+            events += self._check(frame, previous.grey, sparse=2 * frame_s > SHORTEST_S + 0.001)
+        return events
+
+    def flush(self, end_s: float) -> list[Event]:
+        """Ends whatever still shows."""
+        for track in self._tracks:
+            track.end_s = end_s if track.missing_since_s is None else track.missing_since_s
+        events = [event for track in self._tracks for event in self._finish(track)]
+        self._tracks = []
+        return events
+
+    def _remember(self, frame: Frame) -> None:
+        self._history.append(Seen(frame.time_s, frame.grey))
+        while len(self._history) > 8 and (
+            len(self._history) * frame.grey.size > self._history_bytes
+            or frame.time_s - self._history[0].time_s > HISTORY_S
+        ):
+            self._history.popleft()
+        while self._ended and (self._ended[0].end_s or 0) < self._history[0].time_s:
+            self._ended.popleft()
+
+    def _follow(self, frame: Frame) -> list[Event]:
+        events = []
+        for track in list(self._tracks):
+            if track not in self._tracks:
+                continue
+            was_missing = track.missing_since_s is not None
+            track.follow(frame)
+            if track.end_s is not None:
+                self._tracks.remove(track)
+                events += self._finish(track)
+                if track.announced:
+                    self._ended.append(track)
+                    self._looks_owed = max(self._looks_owed, 1)
+            elif was_missing and track.missing_since_s is None:
+                # It was a false alarm, so what was taken for its successor is the line itself.
+                for other in _overlapping(track.box, self._tracks):
+                    if other.start_s > track.start_s and not other.announced:
+                        self._tracks.remove(other)
+        return events
+
+    def _finish(self, track: Track) -> list[Event]:
+        stages = [Stage.ENDED] if track.legible else [Stage.LEGIBLE, Stage.ENDED]
+        if not track.announced:
+            shown_s = (track.end_s or 0) - track.start_s
+            with_scene = track.moved_in if not track.moved_out else not track.appeared
+            if shown_s < FLICKER_S or (with_scene and (track.moved_out or shown_s < PROVEN_S)):
+                return []
+            if not self._is_believed(track) or track.has_drifted():
+                return []
+            track.announced = True
+            stages.insert(0, Stage.BEGAN)
+        return [Event(stage, track) for stage in stages]
+
+    def _is_believed(self, track: Track) -> bool:
+        """The detector's word is enough, if it keeps to it. A line seen to appear needs less of it."""
+        scores = sorted(track.scores, reverse=True)
+        best = np.mean(scores[: (len(scores) + 1) // 2] if track.appeared else scores)
+        return bool(best >= self._detector.threshold * (0.8 if track.appeared else 1))
+
+    def _check(self, frame: Frame, previous: np.ndarray, *, sparse: bool) -> list[Event]:
+        present = [track for track in self._tracks if track.missing_since_s is None]
+        undecided = any(len(track.scores) < 2 and not track.moved_in for track in present)
+        # When frames are far apart, each is all there is to see of a short caption.
+        if self._gate.opens(
+            frame.time_s,
+            frame.grey,
+            frame.grey if sparse else previous,
+            forced=undecided or self._looks_owed > 0,
+        ):
+            self._looks_owed = max(0, self._looks_owed - 1)
+            self._look(frame, present)
+        events = []
+        for track in list(self._tracks):
+            if track.missing_since_s is not None or track.legible:
+                continue
+            track.sample(frame)
+            shown_s = frame.time_s - track.start_s
+            due = shown_s >= (PROVEN_S if track.appeared else UNPROVEN_S) and len(track.scores) >= 2
+            if not track.announced and due:
+                if track.has_drifted() or not any(track.scores[-3:]):
+                    self._tracks.remove(track)
+                elif self._is_believed(track):
+                    track.announced = True
+                    events.append(Event(Stage.BEGAN, track))
+            if track.announced and shown_s >= self._legible_after_s:
+                track.legible = True
+                events.append(Event(Stage.LEGIBLE, track))
+        return events
+
+    def _look(self, frame: Frame, present: list[Track]) -> None:
+        self.looks += 1
+        size = self._detector.working_size(*frame.size)
+        found = self._detector.detect(frame.bgr(size), threshold=HINT * self._detector.threshold)
+        factors = frame.size[0] / size[0], frame.size[1] / size[1]
+        lines = join_pieces([(scale_box(caption.box, *factors), caption.score) for caption in found])
+        matches: dict[Track, tuple[Box, float]] = {}
+        for box, score in sorted(lines, key=lambda line: -line[1]):
+            if not self._regions.admit(box, frame.size):
+                continue
+            owners = _overlapping(box, present) or self._begin(frame, box, present)
+            for track in owners:
+                # One box over two tracks says nothing about the extent of either.
+                own, best = matches.get(track, (box if len(owners) == 1 else track.box, score))
+                matches[track] = union(own, box) if len(owners) == 1 else own, best
+        for track in present:
+            seen, score = matches.get(track, (None, 0.0))
+            track.scores = [*track.scores[-7:], score]
+            if seen and not track.legible:
+                track.add_box(frame, seen)
+
+    def _begin(self, frame: Frame, box: Box, present: list[Track]) -> list[Track]:
+        """Starts a track on a new box, and returns the track that the box belongs to, if any."""
+        if len(self._tracks) >= MAX_TRACKS:
+            return []
+        track = Track(frame, box)
+        if not track.has_ink:
+            return []
+        leaving = [other for other in self._tracks if other.missing_since_s is not None]
+        before = [other for other in _overlapping(box, [*self._ended, *leaving]) if not other.moved_in]
+        last = max(before, key=lambda other: other.missing_since_s or 0, default=None)
+        track.look_back(self._history, last.missing_since_s or 0 if last else -np.inf)
+        if last and last.announced and track.start_s - (last.missing_since_s or 0) < FLICKER_S:
+            if track.strength < 0.4 * last.strength and track.appeared:
+                return []  # the last of a fade
+            # Centred text shifts when a word of it changes, which is not the scene moving.
+            track.appeared, track.moved_in = track.appeared or track.moved_in, False
+        for other in present:
+            if abs(other.start_s - track.start_s) < 0.05 and continues(other.box, box, 2.0):
+                if box[3] < 2 * max(box[2], other.box[2]):
+                    return [other]
+        self._tracks.append(track)
+        present.append(track)
+        track.sample(frame)
+        return [track]
+
+
+def _overlapping(box: Box, tracks: list[Track]) -> list[Track]:
+    """The tracks that lie mostly inside a box, or that it lies mostly inside."""
+    boxes = [track.box for track in tracks]
+    shared = overlap_areas([box], boxes)[0]
+    return [
+        track
+        for track, other, area in zip(tracks, boxes, shared, strict=True)
+        if area > 0.45 * min(box[2] * box[3], other[2] * other[3])
+    ]

@@ -1,0 +1,96 @@
+"""The part of a frame in which one line is followed, and whether what is there has moved."""
+
+import cv2
+import numpy as np
+
+from edgekit.boxes import Box
+from edgekit.sources.frames import Size, resized
+from edgekit.tracking.ink import Layout
+
+PATCH_HEIGHT_PX = 44
+"""Taller lines are followed at reduced size."""
+
+
+def is_vertical(box: Box) -> bool:
+    return box[3] > 1.8 * box[2]
+
+
+def thickness(box: Box) -> int:
+    """The height of the line's characters."""
+    return box[2] if is_vertical(box) else box[3]
+
+
+def widened(box: Box, along: float, across: float, size: Size) -> Box:
+    """A box grown at both ends and both sides, by shares of its thickness, within a frame of `size`."""
+    grow_x, grow_y = (round(share * thickness(box)) for share in (along, across))
+    if is_vertical(box):
+        grow_x, grow_y = grow_y, grow_x
+    left, top = min(max(0, box[0] - grow_x), size[0] - 1), min(max(0, box[1] - grow_y), size[1] - 1)
+    right, bottom = min(size[0], box[0] + box[2] + grow_x), min(size[1], box[1] + box[3] + grow_y)
+    return left, top, max(1, right - left), max(1, bottom - top)
+
+
+def cut(image: np.ndarray, box: Box) -> np.ndarray:
+    return image[box[1] : box[1] + box[3], box[0] : box[0] + box[2]]
+
+
+class Place:
+    """A box in the grey frames, with room at its ends to see a word being added."""
+
+    def __init__(self, box: Box, size: Size) -> None:
+        self.box = widened(box, 0, 0, size)
+        self._size = size
+        self._vertical = is_vertical(self.box)
+        self._region = widened(self.box, 1.1, max(0.3, 4 / thickness(self.box)), size)
+        self._step = -(-thickness(self.box) // PATCH_HEIGHT_PX)
+        x, y = self.box[0] - self._region[0], self.box[1] - self._region[1]
+        spans = [
+            slice(start // self._step, max(start // self._step + 1, (start + length) // self._step))
+            for start, length in ((y, self.box[3]), (x, self.box[2]))
+        ]
+        self.layout = Layout(*(spans[::-1] if self._vertical else spans))
+
+    def patch(self, grey: np.ndarray) -> np.ndarray:
+        return self._flat(cut(grey, self._region))
+
+    def _flat(self, part: np.ndarray) -> np.ndarray:
+        if self._step > 1:
+            part = resized(part, (-(-part.shape[1] // self._step), -(-part.shape[0] // self._step)))
+        return np.ascontiguousarray(part.T if self._vertical else part)
+
+    def drift_px(self, first: np.ndarray, second: np.ndarray, mask: np.ndarray) -> float:
+        """How far the strokes under `mask` moved between two patches, if by less than about a pixel.
+
+        This is one Lucas-Kanade step on each half of the line, so that zooming and turning count too.
+        """
+        near = cv2.dilate(mask, np.ones((3, 3), np.uint8)) > 0
+        before, after = (cv2.GaussianBlur(patch.astype(np.float32), (3, 3), 0) for patch in (first, second))
+        slopes = [cv2.Sobel(before + after, -1, dx, 1 - dx, ksize=1, scale=0.25) for dx in (1, 0)]
+        columns = np.nonzero(near)[1]
+        # The last two terms soak up a fade.
+        terms = np.stack(
+            [*(slope[near] for slope in slopes), (before + after)[near], np.ones(len(columns))], 1
+        )
+        change = (after - before)[near]
+        middle = np.median(columns)
+        shifts = [
+            np.linalg.lstsq(terms[half], change[half], rcond=None)[0][:2]
+            for half in (columns <= middle, columns >= middle)
+        ]
+        return float(max(np.hypot(*shift) for shift in shifts))
+
+    def is_elsewhere(self, here: np.ndarray, other: np.ndarray) -> bool:
+        """Whether the line in the grey frame `here` shows in the frame `other`, nearby but shifted."""
+        region = widened(self.box, 3, 1.5, self._size)
+        around, line = (_detail(self._flat(part)) for part in (cut(other, region), cut(here, self.box)))
+        # The ends are left out, since a moving line may have carried them past the frame's edge.
+        trim = line.shape[1] // 5
+        scores = cv2.matchTemplate(around, line[:, trim : line.shape[1] - trim], cv2.TM_CCOEFF_NORMED)
+        _, best, _, (x, y) = cv2.minMaxLoc(scores)
+        home = (self.box[0] - region[0]) / self._step, (self.box[1] - region[1]) / self._step
+        home_x, home_y = home[::-1] if self._vertical else home
+        return best > 0.7 and max(abs(x - trim - home_x), abs(y - home_y)) >= 1
+
+
+def _detail(patch: np.ndarray) -> np.ndarray:
+    return cv2.subtract(patch, cv2.blur(patch, (9, 9)), dtype=cv2.CV_32F)
