@@ -1,10 +1,11 @@
 PYTHON ?= python3
-VENV := .venv
+VENV ?= .venv
 BIN := $(VENV)/bin
-# The CPU build. Where the package index offers only CUDA builds, add PyTorch's own: see docs/training.md.
+# Where the package index has only CUDA builds of this, docs/training.md shows how to get the CPU one.
 TORCH ?= torch==2.13.0
+SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
 
-.PHONY: setup demo test lint
+.PHONY: setup demo test lint fonts retrain test-tflite-runtime test-install
 
 setup: $(VENV)/.runtime
 
@@ -27,5 +28,22 @@ test: $(VENV)/.export
 lint: $(VENV)/.export
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
+	@# mypy names a package after its folder, so it needs export/ under its installed name.
 	mkdir -p $(VENV)/packages && ln -sfn $(CURDIR)/export $(VENV)/packages/edgekit_export
-	$(BIN)/mypy -p edgekit -p edgekit_export
+	MYPYPATH=$(VENV)/packages $(BIN)/mypy -p edgekit -p edgekit_export
+
+# The fonts that caption training draws with, from Debian or Ubuntu. FriBiDi lets Pillow join Arabic.
+fonts:
+	$(SUDO) apt-get install --yes --no-install-recommends libfribidi0 \
+		$(shell awk '/^fonts-/ {print $$1}' export/captions/fonts.txt)
+
+# tflite-runtime ended at Python 3.11 and numpy 1. This also shows that the dependency floors admit it.
+test-tflite-runtime:
+	$(PYTHON) -m venv --clear build/tflite-runtime
+	build/tflite-runtime/bin/pip install --quiet . tflite-runtime==2.14.0 'numpy<2' 'opencv-python-headless==4.11.*'
+	build/tflite-runtime/bin/python -I tests/install/compare_backends.py
+	build/tflite-runtime/bin/edgekit run demo --backend tflite --data build/tflite-runtime/store
+
+# A wheel, and the last commit through git, each run the demo outside the checkout and without torch.
+test-install:
+	PYTHON=$(PYTHON) bash tests/install/run_installed.sh

@@ -84,11 +84,15 @@ def _tensorrt_options(content: bytes) -> dict[str, Any]:
     return {"trt_engine_cache_enable": True, "trt_engine_cache_path": str(folder)}
 
 
-def onnx_runner(content: bytes, threads: int | None, *, use_gpu: bool = False) -> Runner:
-    """Loads an ONNX file. With `use_gpu`, it runs on TensorRT or CUDA if onnxruntime offers them."""
+def onnx_runner(content: bytes, threads: int | None, *, use_gpu: bool = False, pooled: bool = True) -> Runner:
+    """Loads an ONNX file. With `use_gpu`, it runs on TensorRT or CUDA if onnxruntime offers them.
+
+    Turn `pooled` off where the input's shape keeps changing, or the memory pools grow with each new one.
+    """
     import onnxruntime
 
     options = onnxruntime.SessionOptions()
+    options.enable_cpu_mem_arena = options.enable_mem_pattern = pooled
     options.intra_op_num_threads = threads or 0
     # Idle workers would otherwise burn the cores that decoding needs.
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")

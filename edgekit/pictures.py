@@ -82,7 +82,7 @@ def _flatten(image: Image.Image, grey: bool) -> np.ndarray:
     return pixels if grey else cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR)
 
 
-def find_pictures(path: str | Path) -> Iterator[str]:
+def find_pictures(path: str | Path, endings: frozenset[str] = ENDINGS) -> Iterator[str]:
     """Yields `path` itself or, for a folder, the pictures below it in name order, spelt as it was given.
 
     Hidden files and folders, such as macOS's `._` companions, are passed over.
@@ -97,7 +97,7 @@ def find_pictures(path: str | Path) -> Iterator[str]:
     for folder, subfolders, names in os.walk(path, onerror=refuse):
         subfolders[:] = sorted(name for name in subfolders if not name.startswith("."))
         for name in sorted(names):
-            if not name.startswith(".") and Path(name).suffix.lower() in ENDINGS:
+            if not name.startswith(".") and Path(name).suffix.lower() in endings:
                 yield os.path.join(folder, name)  # noqa: PTH118 (Path would drop a leading "./")
 
 

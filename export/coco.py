@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path, PureWindowsPath
-from typing import Any
+from typing import Annotated, Any
 
 import msgspec
 
@@ -10,6 +10,7 @@ from edgekit.errors import InputError
 
 MAX_FILE_BYTES = 1 << 30
 Id = int | str
+Pixels = Annotated[float, msgspec.Meta(ge=-1e6, le=1e6)]
 
 
 class _Category(msgspec.Struct):
@@ -27,7 +28,7 @@ class _Image(msgspec.Struct):
 class _Annotation(msgspec.Struct):
     image_id: Id
     category_id: Id
-    bbox: tuple[float, float, float, float]
+    bbox: tuple[Pixels, Pixels, Pixels, Pixels]
     iscrowd: bool | None = False
 
 
@@ -64,7 +65,9 @@ class LabelledPicture:
             )
         factors = x_factor, y_factor, x_factor, y_factor
         scaled: Any = ([a * b for a, b in zip(label.box, factors, strict=True)] for label in self.labels)
-        return [Label(label.name, tuple(box), label.crowd) for label, box in zip(self.labels, scaled, strict=True)]
+        return [
+            Label(label.name, tuple(box), label.crowd) for label, box in zip(self.labels, scaled, strict=True)
+        ]
 
 
 def _annotation_file(path: Path) -> Path:
@@ -120,5 +123,7 @@ def read_coco(path: Path, pictures: Path | None = None) -> list[LabelledPicture]
         x, y, width, height = note.bbox
         box = min(x, x + width), min(y, y + height), abs(width), abs(height)  # a box dragged backwards
         if width and height:
-            found[str(note.image_id)].labels.append(Label(names[str(note.category_id)], box, bool(note.iscrowd)))
+            found[str(note.image_id)].labels.append(
+                Label(names[str(note.category_id)], box, bool(note.iscrowd))
+            )
     return list(found.values())

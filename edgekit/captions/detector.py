@@ -3,8 +3,10 @@
 import math
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Annotated, Literal
 
 import cv2
+import msgspec
 import numpy as np
 
 from edgekit.boxes import Box, scale_box
@@ -16,6 +18,11 @@ from edgekit.pictures import require_bgr
 
 _MAX_ENLARGEMENT = 2.0
 _MAX_SIDE_PX = 4096
+
+
+class _Preparation(msgspec.Struct):
+    method: Literal["lines", "patches"]
+    area_px: Annotated[float, msgspec.Meta(ge=64**2, le=_MAX_SIDE_PX**2)]
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,11 +65,13 @@ class CaptionDetector:
         self.model = find_model("captions", model)
         card = self.model.card
         try:
-            self._by_patches = {"lines": False, "patches": True}[card.preparation["method"]]
-            self._area_px = float(card.preparation["area_px"])
+            preparation = msgspec.convert(card.preparation, _Preparation)
+            self._by_patches, self._area_px = preparation.method == "patches", preparation.area_px
             self.threshold = card.thresholds["score"]
-            self.thresholds = {name: card.thresholds[name] for name in ["theta" if self._by_patches else "core"]}
-        except (KeyError, TypeError, ValueError) as error:
+            self.thresholds = {
+                name: card.thresholds[name] for name in ["theta" if self._by_patches else "core"]
+            }
+        except (KeyError, msgspec.ValidationError) as error:
             raise ModelError(f"{model}: the card's preparation or thresholds are wrong ({error})") from error
         self.engine = Engine(self.model, backend=backend, threads=threads)
 
@@ -80,7 +89,9 @@ class CaptionDetector:
             edges, scores = patches.decode(self.engine.run(frames)[0][0], self.thresholds)
         else:
             edges, scores = lines.decode(self.engine.run(lines.as_input(frames))[0][0], self.thresholds)
-        return as_captions(edges, scores, self.threshold if threshold is None else threshold, size, (width, height))
+        return as_captions(
+            edges, scores, self.threshold if threshold is None else threshold, size, (width, height)
+        )
 
 
 def as_captions(

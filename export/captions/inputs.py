@@ -60,8 +60,15 @@ def _pictures(folder: Path) -> list[str]:
     return paths
 
 
-def read_backgrounds(folders: Sequence[Path]) -> list[Frame]:
-    return [_reduced(Frame(read_picture(path).pixels)) for folder in folders for path in _pictures(folder)]
+def read_backgrounds(sources: Sequence[Path]) -> list[Frame]:
+    """Each source is a folder of photos, or a COCO file that marks their `scene_text`."""
+    photos = []
+    for source in sources:
+        if source.suffix.lower() == ".json":
+            photos += [_reduced(_labelled_frame(picture, caption_name="")) for picture in read_coco(source)]
+        else:
+            photos += [_reduced(Frame(read_picture(path).pixels)) for path in _pictures(source)]
+    return photos
 
 
 def read_drawings(folders: Sequence[Path]) -> list[np.ndarray]:
@@ -81,7 +88,7 @@ def find_fonts(folders: Sequence[Path]) -> list[Path]:
     fonts = [path for path in files if path.suffix.lower() in _FONT_ENDINGS and not path.name.startswith(".")]
     if not folders:
         names = {name for _, files in shipped_fonts().values() for name in files}
-        fonts = [path for path in fonts if path.name in names]
+        fonts = list({path.name: path for path in fonts if path.name in names}.values())
     if not fonts:
         raise InputError("found no fonts; install some with `make fonts`, or give a folder with --fonts")
     return fonts

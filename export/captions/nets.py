@@ -10,7 +10,7 @@ from edgekit_export.captions import targets as truth
 
 
 class _PixelConv(nn.Conv2d):
-    """A first layer that centres its pixels. For export that folds into the weights, so bytes go straight in."""
+    """A first layer that centres its pixels. On export that folds into the weights, so it takes bytes."""
 
     def forward(self, pixels: Tensor) -> Tensor:
         pixels = pixels.float().permute(0, 3, 1, 2)
@@ -45,21 +45,25 @@ class LineNet(nn.Module):
     weights sit at strides 16 and 32, where they are cheap and see enough to tell a sign from a caption.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, fine: int = 32, middle: int = 64, coarse: int = 128) -> None:
+        """Takes the channels at strides 8, 16 and 32."""
         super().__init__()
         stem = _PixelConv(3 * CELL_PX, 32, (CELL_PX, 1), (CELL_PX, 1))
-        self.stride8 = nn.Sequential(stem, nn.BatchNorm2d(32), nn.ReLU(), _unit(32, 48, stride=2), _Residual(48))
-        self.stride16 = nn.Sequential(_unit(48, 80, stride=2), _Residual(80), _Residual(80))
-        self.stride32 = nn.Sequential(_unit(80, 128, stride=2), _Residual(128), _Residual(128, 2))
-        self.whole_frame = nn.Sequential(nn.AdaptiveAvgPool2d(1), nn.Conv2d(128, 128, 1), nn.ReLU())
-        self.down32 = nn.Sequential(_Residual(128, 3), _unit(128, 80, 1))
-        self.down16 = _unit(80, 48)
-        self.head = nn.Sequential(_unit(48, 32), _unit(32, 48, 1), nn.Conv2d(48, 4 * CELL_VALUES, 1))
+        self.stride4 = nn.Sequential(stem, nn.BatchNorm2d(32), nn.ReLU())
+        self.stride8 = nn.Sequential(_unit(32, fine, stride=2), _Residual(fine))
+        self.stride16 = nn.Sequential(_unit(fine, middle, stride=2), _Residual(middle), _Residual(middle))
+        self.stride32 = nn.Sequential(
+            _unit(middle, coarse, stride=2), _Residual(coarse), _Residual(coarse, 2)
+        )
+        self.whole_frame = nn.Sequential(nn.AdaptiveAvgPool2d(1), nn.Conv2d(coarse, coarse, 1), nn.ReLU())
+        self.down32 = nn.Sequential(_Residual(coarse, 3), _unit(coarse, middle, 1))
+        self.down16 = _unit(middle, fine)
+        self.head = nn.Sequential(_unit(fine, 32), _unit(32, 48, 1), nn.Conv2d(48, 4 * CELL_VALUES, 1))
         with torch.no_grad():
             self.head[-1].get_parameter("bias")[CORE::CELL_VALUES] = -4  # most cells are empty
 
     def logits(self, folded: Tensor) -> Tensor:
-        fine = self.stride8(folded)
+        fine = self.stride8(self.stride4(folded))
         middle = self.stride16(fine)
         coarse = self.stride32(middle)
         coarse = self.down32(coarse + self.whole_frame(coarse))
@@ -81,7 +85,9 @@ class LineNet(nn.Module):
         # So a doubtful line is kept or dropped in one piece, and not eaten away from its ends.
         core_weight = weight * torch.where(is_sign, 0.1, 1.0)
         core = cells[..., CORE].sigmoid()
-        dice = 1 - (2 * (core * is_core * core_weight).sum() + 1) / (((core + is_core) * core_weight).sum() + 1)
+        dice = 1 - (2 * (core * is_core * core_weight).sum() + 1) / (
+            ((core + is_core) * core_weight).sum() + 1
+        )
         overlay_weight = weight * (is_core + (1 - is_caption) * (0.4 * is_sign + 3 * core.detach()))
         entropy = functional.binary_cross_entropy_with_logits
         total = entropy(cells[..., CORE], is_core, core_weight, reduction="sum")
@@ -90,7 +96,7 @@ class LineNet(nn.Module):
         edge_weight = (coded > 0) * weight[..., None]
         edge_error = (cells[..., EDGES].sigmoid() - (coded.float() - 1) / 254).abs()
         edges = (edge_error * edge_weight).sum() / (edge_weight.sum() + 1)
-        return total / ((is_core * weight).sum() + 20 * count) + dice + 8 * edges
+        return total / ((is_core * weight).sum() + 20 * count) + dice + 12 * edges
 
 
 class PatchNet(nn.Module):

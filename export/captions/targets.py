@@ -9,7 +9,7 @@ from edgekit_export.captions.generator.materials import Frame
 from edgekit_export.captions.generator.painting import Rect
 
 KIND, WEIGHT, DISTANCES = 0, 1, slice(2, 6)
-"""The channels. A distance is coded from 1 to 255, and 0 where the edge is too far to be seen."""
+"""The channels. A distance is coded from 1 to 255, and 0 where none is taught."""
 BACKGROUND, SCENE_TEXT, DOUBTFUL, CAPTION_RIM, CAPTION_CORE = range(5)
 WEIGHT_ONE = 64
 
@@ -24,7 +24,9 @@ def _cells(rect: Rect, inset_px: float = 0) -> tuple[slice, slice]:
     x, y, width, height = rect
 
     def span(start: float, length: float) -> slice:
-        first, last = (math.ceil(edge / CELL_PX - 0.5) for edge in (start + inset_px, start + length - inset_px))
+        first, last = (
+            math.ceil(edge / CELL_PX - 0.5) for edge in (start + inset_px, start + length - inset_px)
+        )
         return slice(max(0, first), max(0, last))
 
     return span(y, height), span(x, width)
@@ -38,7 +40,12 @@ def make_targets(frame: Frame) -> np.ndarray:
         for rect in rects:
             targets[_cells(rect, -1)][..., KIND] = kind
     for x, y, full_width, full_height in frame.captions:
-        left, top, right, bottom = max(x, 0), max(y, 0), min(x + full_width, width), min(y + full_height, height)
+        left, top, right, bottom = (
+            max(x, 0),
+            max(y, 0),
+            min(x + full_width, width),
+            min(y + full_height, height),
+        )
         rect = left, top, right - left, bottom - top
         short_px = min(rect[2:])
         whole = targets[_cells(rect)]
@@ -56,6 +63,7 @@ def make_targets(frame: Frame) -> np.ndarray:
         ys = (rows.start + np.arange(taught.shape[0])[:, None] + 0.5) * CELL_PX
         xs = (columns.start + np.arange(taught.shape[1]) + 0.5) * CELL_PX
         for channel, distances_px in enumerate((xs - left, ys - top, right - xs, bottom - ys)):
-            coded = 1 + (254 * encode_distances(distances_px)).round()
-            taught[..., channel] = coded * (distances_px < 0.75 * short_px + 2 * CELL_PX)
+            # A far edge is taught as "at least this far", so the pieces of a broken core reach each other.
+            seen_px = np.minimum(distances_px, 0.75 * short_px + 2 * CELL_PX)
+            taught[..., channel] = 1 + (254 * encode_distances(seen_px)).round()
     return targets

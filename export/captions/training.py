@@ -56,13 +56,14 @@ def fit(
     """
     device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
     on_gpu = device.type == "cuda"
+    fast_bfloat16 = on_gpu or bool(torch.cpu.get_capabilities().get("avx512_bf16"))
     torch.backends.cudnn.benchmark = True
     net.to(device, memory_format=torch.channels_last).train()  # type: ignore[call-overload]
     groups = [
         {"params": [p for p in net.parameters() if p.dim() > 1], "weight_decay": 0.05},
         {"params": [p for p in net.parameters() if p.dim() <= 1], "weight_decay": 0.0},
     ]
-    optimizer = torch.optim.AdamW(groups, betas=(0.9, 0.99), fused=on_gpu)
+    optimizer = torch.optim.AdamW(groups, betas=(0.9, 0.99), fused=True)
     step, spent_s, done = 0, 0.0, 0.0
     if checkpoint.exists():
         saved = torch.load(checkpoint, map_location=device)
@@ -83,7 +84,7 @@ def fit(
     while done < 1:
         for group in optimizer.param_groups:
             group["lr"] = plan.learning_rate * _rate_share(max(done, step / plan.steps))
-        with torch.autocast("cuda", torch.bfloat16, enabled=on_gpu):
+        with torch.autocast(device.type, torch.bfloat16, enabled=fast_bfloat16):
             loss = net.loss(*next(batches))
         optimizer.zero_grad()
         loss.backward()

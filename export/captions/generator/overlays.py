@@ -65,7 +65,9 @@ class Overlays:
         return True
 
     def _write(self, line: _Line, x: float, y: float, look: Look) -> Rect:
-        return write(self.frame.pixels, self.dice, line.mask, (x, y, line.width, line.height), line.em_px, look)
+        return write(
+            self.frame.pixels, self.dice, line.mask, (x, y, line.width, line.height), line.em_px, look
+        )
 
     def _icon(self, rect: Rect) -> None:
         dice, materials = self.dice, self.materials
@@ -76,7 +78,9 @@ class Overlays:
         else:
             plate(self.frame.pixels, dice, rect, dice.any_colour())
 
-    def _block(self, lines: list[_Line], anchor: tuple[float, float], align: float, style: str, ground: str) -> None:
+    def _block(
+        self, lines: list[_Line], anchor: tuple[float, float], align: float, style: str, ground: str
+    ) -> None:
         """Stacks lines. `anchor` shares out the frame's spare width and height; `align` each line's."""
         dice, pixels = self.dice, self.frame.pixels
         em_px = min(line.em_px for line in lines)
@@ -172,7 +176,9 @@ class Overlays:
         x = dice.uniform(0.02, 0.22)
         y = dice.weighted({dice.uniform(0.02, 0.16): 5, dice.uniform(0.65, 0.93): 3, dice.random(): 1.5})
         ground = dice.weighted({"strips": 3, "box": 3.5, "": 3.5})
-        style = dice.choice(["subtitle", "subtitle", "variety"]) if not ground or dice.chance(0.3) else "plain"
+        style = (
+            dice.choice(["subtitle", "subtitle", "variety"]) if not ground or dice.chance(0.3) else "plain"
+        )
         self._block(lines, (1 - x if right else x, y), right and dice.chance(0.6), style, ground)
 
     def label_row(self) -> None:
@@ -180,13 +186,17 @@ class Overlays:
         dice = self.dice
         kind, count, y = self._type(dice.uniform(7.5, 16)), dice.randint(2, 6), dice.uniform(0.55, 0.97)
         for index in range(count):
-            line = self._line(kind, min(kind.em_px * dice.uniform(2.5, 7), self.width / count - 3 * kind.em_px))
+            line = self._line(
+                kind, min(kind.em_px * dice.uniform(2.5, 7), self.width / count - 3 * kind.em_px)
+            )
             self._block([line], ((index + 0.5) / count, y), 0, "plain", "box")
 
     def columns(self) -> None:
         dice, pixels = self.dice, self.frame.pixels
         kind = self._type(dice.scale(11, 36), self.materials.typesetter.language(dice, SQUARE))
-        x = self.width * dice.weighted({dice.uniform(0.78, 0.96): 5, dice.uniform(0.1, 0.25): 3, dice.random(): 1})
+        x = self.width * dice.weighted(
+            {dice.uniform(0.78, 0.96): 5, dice.uniform(0.1, 0.25): 3, dice.random(): 1}
+        )
         top, boxed = self.height * dice.uniform(0.04, 0.3), dice.chance(0.4)
         make_look = plain_look if boxed else dice.choice([subtitle_look, variety_look])
         for _ in range(dice.choice([1, 1, 2, 2, 3])):
@@ -238,7 +248,9 @@ class Overlays:
         bottom = self.height * (1 if dice.chance(0.35) else dice.uniform(0.86, 0.98))
         left = 0 if dice.chance(0.35) else self.width * dice.uniform(0.03, 0.2)
         right = self.width - (0 if dice.chance(0.4) else self.width * dice.uniform(0.03, 0.25))
-        rows = [(dice.uniform(8, 18), "ticker")] * dice.chance(0.5) + [(dice.uniform(9, 19), "")] * dice.chance(0.45)
+        rows = [(dice.uniform(8, 18), "ticker")] * dice.chance(0.5) + [
+            (dice.uniform(9, 19), "")
+        ] * dice.chance(0.45)
         rows += [(dice.uniform(14, 33), "")] + [(dice.uniform(9, 17), "heading")] * dice.chance(0.35)
         y, colour = bottom, dice.any_colour()
         for em_px, role in rows:
@@ -307,7 +319,10 @@ class Overlays:
 _PROGRAMMES = {
     "none": (12, {}),
     "film": (27, {"subtitles": [1], "tag": [0.12], "columns": [0.06]}),
-    "news": (23, {"strap": [1], "tag": [0.55, 0.25], "subtitles": [0.2], "label_row": [0.1], "columns": [0.15]}),
+    "news": (
+        23,
+        {"strap": [1], "tag": [0.55, 0.25], "subtitles": [0.2], "label_row": [0.1], "columns": [0.15]},
+    ),
     "variety": (21, {"telop": [1, 0.4, 0.15], "tag": [0.6, 0.3], "columns": [0.2], "label_row": [0.07]}),
     "social": (8, {"paragraph": [0.9], "tag": [0.3], "subtitles": [0.25]}),
     "documentary": (5, {"tag": [1, 0.3], "columns": [0.3], "label_row": [0.15]}),

@@ -76,11 +76,17 @@ def _sign_face(dice: Dice, materials: Materials, ground: np.ndarray) -> tuple[Fr
     length_em = min(dice.scale(2, 11), 600 / em_px)
     case, spacing_em = dice.choice(["upper", "upper", "title", ""]), dice.uniform(0, 0.3) * dice.chance(0.3)
     masks = [
-        set_line(dice, face, length_em * dice.uniform(0.6, 1), case=case, spacing_em=spacing_em, vertical=vertical)
+        set_line(
+            dice, face, length_em * dice.uniform(0.6, 1), case=case, spacing_em=spacing_em, vertical=vertical
+        )
         for _ in range(1 if vertical or em_px > 70 else dice.choice([1, 1, 1, 2, 2, 3, 5]))
     ]
-    scales = [em_px / EM_PX * (dice.uniform(0.5, 1) if index and dice.chance(0.4) else 1) for index in range(5)]
-    sizes = [(mask.shape[1] * scale, mask.shape[0] * scale) for mask, scale in zip(masks, scales, strict=False)]
+    scales = [
+        em_px / EM_PX * (dice.uniform(0.5, 1) if index and dice.chance(0.4) else 1) for index in range(5)
+    ]
+    sizes = [
+        (mask.shape[1] * scale, mask.shape[0] * scale) for mask, scale in zip(masks, scales, strict=False)
+    ]
     margin_x, margin_y, gap = (em_px * dice.uniform(*span) for span in ((0.3, 1.6), (0.25, 1.2), (0.15, 0.7)))
     width = int(max(size[0] for size in sizes) + 2 * margin_x)
     height = int(sum(size[1] + gap for size in sizes) - gap + 2 * margin_y)
@@ -94,7 +100,9 @@ def _sign_face(dice: Dice, materials: Materials, ground: np.ndarray) -> tuple[Fr
         sign.scene_text.append(write(sign.pixels, dice, mask, rect, em_px, look))
         if bare:
             reach_em = 0.03 + sum(thickness for thickness, _ in look.outlines)
-            write(coverage, dice, mask, rect, em_px, Look([(255, 255, 255)], bold_em=reach_em, slant=look.slant))
+            write(
+                coverage, dice, mask, rect, em_px, Look([(255, 255, 255)], bold_em=reach_em, slant=look.slant)
+            )
         y += size[1] + gap
     if bare:
         return sign, coverage[..., 0].astype(np.float32) / 255
@@ -111,7 +119,9 @@ def _add_sign(frame: Frame, dice: Dice, materials: Materials) -> None:
     """Puts text in the scene, under the scene's light, lens and perspective, and often behind something."""
     rows, columns = frame.pixels.shape[:2]
     x, y = int(dice.uniform(0, columns - 1)), int(dice.triangular(0, rows - 1, 0.3 * rows))
-    sign, coverage = _sign_face(dice, materials, frame.pixels[max(0, y - 15) : y + 15, max(0, x - 60) : x + 60])
+    sign, coverage = _sign_face(
+        dice, materials, frame.pixels[max(0, y - 15) : y + 15, max(0, x - 60) : x + 60]
+    )
     height, width = coverage.shape
     corners = np.array([[0, 0], [width, 0], [width, height], [0, height]], np.float32)
     square_on = dice.chance(0.3)
@@ -143,7 +153,9 @@ def _add_sign(frame: Frame, dice: Dice, materials: Materials) -> None:
             cv2.ellipse(in_front, (centre, axes, dice.gauss(0, 15)), 1, -1)
         alpha *= 1 - cv2.blur(in_front, (3, 3))
     paint(view, 0, 0, alpha.clip(0, 1), pixels)
-    frame.scene_text += sign.moved(pixels, np.array([[1, 0, left], [0, 1, top], [0, 0, 1]]) @ transform).scene_text
+    frame.scene_text += sign.moved(
+        pixels, np.array([[1, 0, left], [0, 1, top], [0, 0, 1]]) @ transform
+    ).scene_text
 
 
 def _grade(pixels: np.ndarray, dice: Dice) -> np.ndarray:
@@ -167,7 +179,9 @@ def _inset(frame: Frame, part: Frame, x: int, y: int) -> None:
     rows, columns = part.pixels.shape[:2]
     frame.pixels[y : y + rows, x : x + columns] = part.pixels
     for mine, theirs in zip(frame.labels, part.labels, strict=True):
-        mine += [(x + a, y + b, c, d) for a, b, c, d in theirs if 0 < a + c / 2 < columns and 0 < b + d / 2 < rows]
+        mine += [
+            (x + a, y + b, c, d) for a, b, c, d in theirs if 0 < a + c / 2 < columns and 0 < b + d / 2 < rows
+        ]
 
 
 def make_scene(dice: Dice, materials: Materials, width: int, height: int) -> Frame:

@@ -1,0 +1,82 @@
+"""Reading COCO files as labelling tools save them, and scoring against them."""
+
+import json
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from edgekit.errors import InputError
+from edgekit_export.coco import Label, read_coco
+from edgekit_export.matching import match
+
+BOXES = st.lists(st.tuples(*[st.integers(0, 30)] * 2, *[st.integers(1, 30)] * 2), max_size=6)
+
+
+def coco(image=None, note=None, category=None):
+    return {
+        "images": [{"id": 0, "file_name": "字幕 1.jpg", "width": 200, "height": 100} | (image or {})],
+        "annotations": [{"image_id": 0, "category_id": 1, "bbox": [10, 20, 30, 40]} | (note or {})],
+        "categories": [{"id": 1, "name": "caption"} | (category or {})],
+    }
+
+
+def saved(folder, content, encoding="utf-8"):
+    (folder / "images").mkdir()
+    (folder / "images/字幕 1.jpg").touch()
+    text = content if isinstance(content, str) else json.dumps(content, indent=2, ensure_ascii=False)
+    (folder / "result.json").write_text(text, encoding, newline="\r\n")
+    return folder
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        coco(),
+        coco(image={"file_name": "C:\\Users\\x\\images\\字幕 1.jpg"}),
+        coco(image={"file_name": "/data/upload/3/字幕 1.jpg", "width": None, "height": None}),
+        coco(image={"id": "0"}, note={"category_id": "1", "bbox": ["10", "20.0", 30.0, 40]}),
+        coco(note={"bbox": [40, 60, -30, -40], "iscrowd": 0, "segmentation": [], "attributes": {}}),
+        coco(image={"width": 400, "height": 200}, note={"bbox": [20, 40, 60, 80], "iscrowd": None}),
+        coco(category={"name": " caption ", "supercategory": "none"}),
+    ],
+)
+def test_a_tools_habits_give_the_same_labels(tmp_path, content):
+    [picture] = read_coco(saved(tmp_path, content, "utf-8-sig"))
+    assert picture.path == tmp_path / "images/字幕 1.jpg"
+    assert picture.labels_at(200, 100) == [Label("caption", (10, 20, 30, 40))]
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        ("", "not a COCO file"),
+        (coco(note={"bbox": [1, 2, 3]}), r"annotations\[0\].bbox"),
+        (coco(note={"bbox": ["nan", 2, 3, 4]}), r"annotations\[0\]"),
+        (coco(note={"category_id": 5}), "not listed"),
+        (coco(image={"file_name": "other.jpg"}), "other.jpg"),
+        (coco(image={"width": 100, "height": 200}), "EXIF rotation"),
+    ],
+)
+def test_a_mistake_is_named(tmp_path, content, cause):
+    with pytest.raises(InputError, match=cause):
+        read_coco(saved(tmp_path, content))[0].labels_at(200, 100)
+
+
+@given(BOXES, BOXES)
+def test_each_box_is_matched_once_at_most(found, truth):
+    result = match(found, truth)
+    assert sorted(result.hits + result.false) == list(range(len(found)))
+    assert len(result.hits) + len(result.missed) == len(truth)
+    assert not match(truth, truth).missed
+
+
+def test_the_best_overlap_wins_and_its_double_is_false():
+    result = match([(0, 0, 8, 10), (0, 0, 10, 10)], [(0, 0, 10, 10)])
+    assert (result.hits, result.false) == ([1], [0])
+
+
+def test_ignored_area_counts_once_where_regions_overlap():
+    box = [(0, 0, 10, 10)]
+    assert match(box, [], [(0, 0, 4, 10), (0, 0, 4, 10)]).false == [0]
+    assert match(box, [], [(0, 0, 4, 10), (7, 0, 9, 10)]).false == []
