@@ -133,8 +133,7 @@ def rectified(image: np.ndarray, corners: Corners) -> np.ndarray:
     return cv2.warpPerspective(image, warp, (width, height), borderMode=cv2.BORDER_REPLICATE)
 
 
-def prepare_decoder(stream: av.VideoStream, threads: int) -> None:
-    context = stream.codec_context
+def prepare_decoder(context: av.VideoCodecContext, threads: int) -> None:
     context.options = {"max_pixels": str(MAX_FRAME_PIXELS)}
     # Each thread holds frames of its own, and beyond three the tracker could not keep up anyway.
     context.thread_count = min(threads, 3)

@@ -12,6 +12,11 @@ from av.stream import Disposition
 from edgekit.errors import InputError
 from edgekit.sources.frames import MAX_FRAME_PIXELS, Corners, Decoded, Frame, pixel_aspect, prepare_decoder
 
+ENDINGS = frozenset(
+    {".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi", ".ts", ".m2ts", ".mts", ".mpg", ".mpeg", ".vob", ".flv"}
+    | {".wmv", ".ogv", ".mxf", ".3gp", ".mjpeg", ".mjpg"}
+)
+"""What counts as a video in a folder. A file that is named itself may have any ending."""
 READ_AHEAD_PIXELS = 8_000_000
 # FFmpeg plays text files as terminal art.
 _TEXT_FORMATS = ("tty", "bin", "xbin", "adf", "idf")
@@ -58,23 +63,27 @@ class VideoFile:
             problem = "there is no video in this file"
         elif streams[0].codec_context is None:
             problem = "its video is in a codec that cannot be decoded"
-        elif streams[0].width * streams[0].height > MAX_FRAME_PIXELS:
-            problem = f"{streams[0].width} × {streams[0].height} is above the limit of 8192 × 4320 pixels"
+        elif streams[0].codec_context.width * streams[0].codec_context.height > MAX_FRAME_PIXELS:
+            problem = f"{streams[0].codec_context.width} × {streams[0].codec_context.height} is above the limit of 8192 × 4320 pixels"
         if problem:
             self._container.close()
             raise InputError(f"{self.name}: {problem}")
         self._stream = streams[0]
         # One core is left for the consumer.
-        prepare_decoder(self._stream, max(1, (threads or os.cpu_count() or 1) - 1))
+        prepare_decoder(self._stream.codec_context, max(1, (threads or os.cpu_count() or 1) - 1))
         self._origin_s = max(self._container.start_time or 0, 0) / av.time_base
         self.duration_s = self._container.duration / av.time_base if self._container.duration else None
+
+    def share_at(self, time_s: float) -> float:
+        """How much of the file lies before a time, from 0 to 1."""
+        return min(1, time_s / self.duration_s) if self.duration_s else 0
 
     def close(self) -> None:
         self._container.close()
 
     def __iter__(self) -> Generator[Frame, None, None]:
         """Decodes a few frames ahead on another thread."""
-        pixels = max(1, self._stream.width * self._stream.height)
+        pixels = max(1, self._stream.codec_context.width * self._stream.codec_context.height)
         ready: queue.Queue[Frame | Exception | None] = queue.Queue(
             min(32, max(2, READ_AHEAD_PIXELS // pixels))
         )
@@ -92,7 +101,7 @@ class VideoFile:
                 self.close()
                 ready.put(None)
 
-        threading.Thread(target=produce, name="decoder", daemon=True).start()
+        threading.Thread(target=produce, name="edgekit-decoder", daemon=True).start()
         item: Frame | Exception | None = Exception()
         try:
             while (item := ready.get()) is not None:

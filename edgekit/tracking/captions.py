@@ -47,7 +47,7 @@ class Event(NamedTuple):
 
 
 class CaptionTracker:
-    """Feed it the frames of one size in order, then flush it."""
+    """Feed it frames in order, and flush it wherever they break off."""
 
     def __init__(
         self,
@@ -63,6 +63,10 @@ class CaptionTracker:
         self._regions = regions or Regions()
         self._history_bytes = history_bytes
         self._legible_after_s = legible_after_s
+        self._reset()
+
+    def _reset(self) -> None:
+        self._size = (0, 0)
         self._gate = ChangeGate()
         self._history: deque[Seen] = deque()
         self._tracks: list[Track] = []
@@ -75,9 +79,11 @@ class CaptionTracker:
         return [track for track in self._tracks if track.announced and track.missing_since_s is None]
 
     def feed(self, frame: Frame) -> list[Event]:
+        events = self.flush(frame.time_s) if frame.size != self._size else []
+        self._size = frame.size
         previous = self._history[-1] if self._history else Seen(frame.time_s, frame.grey)
         self._remember(frame)
-        events = self._follow(frame)
+        events += self._follow(frame)
         # A caption must be caught on a frame after its first, or the gate cannot see that it holds still.
         frame_s = frame.time_s - previous.time_s
         if frame.time_s - self._checked_s + 2 * frame_s > SHORTEST_S + 0.001:
@@ -90,7 +96,7 @@ class CaptionTracker:
         for track in self._tracks:
             track.end_s = end_s if track.missing_since_s is None else track.missing_since_s
         events = [event for track in self._tracks for event in self._finish(track)]
-        self._tracks = []
+        self._reset()
         return events
 
     def _remember(self, frame: Frame) -> None:

@@ -30,6 +30,7 @@ class Track:
 
     def __init__(self, frame: Frame, box: Box) -> None:
         self.start_s = frame.time_s
+        self.frame_size = frame.size
         self.missing_since_s: float | None = None
         self.end_s: float | None = None
         self.scores: list[float] = []
@@ -61,6 +62,10 @@ class Track:
     def strength(self) -> float:
         """The most that its strokes have stood out, in grey levels."""
         return max(strokes.strength for strokes in self._ink.strokes)
+
+    @property
+    def score(self) -> float:
+        return max(self.scores, default=0.0)
 
     @property
     def box(self) -> Box:

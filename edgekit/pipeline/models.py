@@ -1,0 +1,95 @@
+"""The models of a run, and the fields that they give a record."""
+
+import hashlib
+from collections import deque
+from typing import Any
+
+import cv2
+import msgspec
+import numpy as np
+
+from edgekit.boxes import Box
+from edgekit.captions.detector import CaptionDetector
+from edgekit.cards import Model
+from edgekit.config import Config
+from edgekit.reading import reader
+from edgekit.sources.frames import resized
+from edgekit.style.encoder import StyleEncoder
+from edgekit.tracking.place import cut, thickness, widened
+from edgekit.tracking.regions import Regions
+
+Fields = dict[str, Any]
+
+THUMBNAIL_PX = 256
+CROP_THICKNESS_PX, CROP_LENGTH_PX = 40, 800
+JPEG_QUALITY = 70
+
+
+class Models:
+    """For one thread at a time, except that `reader` may be used from another."""
+
+    def __init__(self, config: Config, style: Model, line_reader: reader.LineReader | None) -> None:
+        # These nets take a millisecond or two, so threads are better spent on decoding and reading.
+        self.encoder = StyleEncoder(style, backend=config.backend, threads=1)
+        self.detector = load_detector(config) if config.captions.enabled else None
+        self.regions = Regions(config.captions.watch, config.captions.ignore)
+        self.reader = line_reader
+        self.corners = config.capture.corners
+
+    @property
+    def recipe(self) -> str:
+        """Stands for all that changes a file's records: a file is run again only when this differs."""
+        parts = (
+            self.encoder.model.identity,
+            self.detector and self.detector.model.identity,
+            self.reader and self.reader.path.name,
+            self.regions,
+            self.corners,
+        )
+        return hashlib.sha256(msgspec.json.encode(parts)).hexdigest()[:16]
+
+    def describe_caption(self, image: np.ndarray, box: Box) -> Fields:
+        """The style code and crop of a line in a picture."""
+        crop = cut(image, widened(box, 0.15, 0.15, (image.shape[1], image.shape[0])))
+        scale = min(CROP_THICKNESS_PX / thickness(box), CROP_LENGTH_PX / max(crop.shape))
+        return {"code": self.encoder.encode(crop), "picture": _as_jpeg(crop, scale)}
+
+    def describe_view(self, image: np.ndarray) -> Fields:
+        """The style code and thumbnail of a shot or picture."""
+        return {
+            "code": self.encoder.encode(image),
+            "picture": _as_jpeg(image, THUMBNAIL_PX / max(image.shape)),
+        }
+
+
+class SourceReader:
+    """Reads the lines of one source, and grows wary while most of them cannot be read."""
+
+    def __init__(self, line_reader: reader.LineReader) -> None:
+        self._reader = line_reader
+        self._unread: deque[bool] = deque(maxlen=8)
+
+    def read(self, image: np.ndarray, box: Box) -> Fields:
+        wary = sum(self._unread) >= max(2, 0.6 * len(self._unread))
+        text = self._reader.read(image, box, wary=wary).text
+        self._unread.append(text is None)
+        return {"text": text, "unread": text is None}
+
+
+def load_detector(config: Config) -> CaptionDetector:
+    return CaptionDetector(config.captions.model, backend=config.backend, threads=1)
+
+
+def load_reader(config: Config) -> reader.LineReader | None:
+    """The reader, unless it is switched off, or not asked for and not installed."""
+    reading = config.reading
+    wanted = (reading.model or reader.is_installed()) if reading.enabled is None else reading.enabled
+    return (
+        reader.LineReader(reading.model, reading.dictionary) if wanted and config.captions.enabled else None
+    )
+
+
+def _as_jpeg(image: np.ndarray, scale: float) -> bytes:
+    if scale < 1:
+        image = resized(image, (max(1, round(image.shape[1] * scale)), max(1, round(image.shape[0] * scale))))
+    return cv2.imencode(".jpg", image, [cv2.IMWRITE_JPEG_QUALITY, JPEG_QUALITY])[1].tobytes()

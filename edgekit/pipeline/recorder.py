@@ -1,0 +1,106 @@
+"""Turns the frames of one source into caption and shot records."""
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+
+from edgekit.boxes import Box, ious
+from edgekit.pipeline.errands import Errands
+from edgekit.pipeline.models import Models, SourceReader
+from edgekit.sources.frames import Frame
+from edgekit.store import Watch
+from edgekit.tracking.captions import CaptionTracker, Event, Stage
+from edgekit.tracking.shots import Shot, ShotTracker
+from edgekit.tracking.track import Track
+
+VIEW_PX = 1280
+
+Marker = Callable[[Frame, list[Box]], None]
+"""Gets a frame on which a new caption shows, and the boxes of all that show on it."""
+
+
+class Recorder:
+    """`feed` it frames, `interrupt` it where they break off, and `close` it."""
+
+    def __init__(self, models: Models, watch: Watch, *, live: bool, mark: Marker | None = None) -> None:
+        self._models, self._watch, self._live, self._mark = models, watch, live, mark
+        self._reader = models.reader and SourceReader(models.reader)
+        self._errands = Errands()
+        self._captions = models.detector and CaptionTracker(models.detector, models.regions)
+        self._shots = ShotTracker()
+        self._ids: dict[Track | Shot, str] = {}
+        self._described: dict[Track, tuple[Box, float]] = {}
+        self._last: Frame | None = None
+        self._marked: set[Track] = set()
+
+    def feed(self, frame: Frame) -> None:
+        self._last = frame
+        self._watch.advance(frame.time_s)
+        for shot in self._shots.feed(frame):
+            self._record_shot(shot, frame)
+        if self._captions:
+            for event in self._captions.feed(frame):
+                self._record_caption(event)
+            if self._mark:
+                self._mark_new(self._mark, frame, self._captions.showing)
+
+    def interrupt(self) -> None:
+        """Ends all that shows, with the last frame."""
+        if self._last:
+            self._watch.advance(self._last.end_s)
+            self._flush(self._last.end_s)
+        self._errands.wait()
+
+    def close(self) -> None:
+        try:
+            self.interrupt()
+        finally:
+            self._errands.close()
+
+    def _flush(self, end_s: float) -> None:
+        last, self._last = self._last, None
+        assert last
+        for shot in self._shots.flush(end_s):
+            self._record_shot(shot, last)
+        self._shots = ShotTracker()
+        for event in self._captions.flush(end_s) if self._captions else ():
+            self._record_caption(event)
+
+    def _record_shot(self, shot: Shot, frame: Frame) -> None:
+        if shot not in self._ids:
+            scale = min(1, VIEW_PX / max(frame.size))
+            view = frame.bgr((max(1, round(frame.size[0] * scale)), max(1, round(frame.size[1] * scale))))
+            self._ids[shot] = self._watch.add("shot", shot.start_s, **self._models.describe_view(view))
+        if shot.end_s is not None:
+            self._errands.add(partial(self._watch.revise, self._ids.pop(shot), end_s=shot.end_s))
+
+    def _record_caption(self, event: Event) -> None:
+        track = event.track
+        if event.stage is Stage.BEGAN:
+            fields = self._models.describe_caption(*track.picture())
+            self._described[track] = track.box, track.strength
+            self._ids[track] = self._watch.add(
+                "caption", track.start_s, box=track.box, score=track.score, **fields
+            )
+        elif event.stage is Stage.LEGIBLE:
+            image, box = track.picture()
+            first_box, first_strength = self._described.pop(track)
+            if ious([first_box], [track.box])[0, 0] < 0.85 or track.strength > 1.15 * first_strength:
+                self._watch.revise(
+                    self._ids[track], box=track.box, **self._models.describe_caption(image, box)
+                )
+            if self._reader and not (self._live and self._errands.swamped):
+                self._errands.add(partial(self._read, self._ids[track], image, box))
+        else:
+            # Behind its reading, so that a record with an end is complete.
+            self._errands.add(partial(self._watch.revise, self._ids.pop(track), end_s=track.end_s))
+
+    def _read(self, record_id: str, image: np.ndarray, box: Box) -> None:
+        assert self._reader
+        self._watch.revise(record_id, **self._reader.read(image, box))
+
+    def _mark_new(self, mark: Marker, frame: Frame, showing: list[Track]) -> None:
+        if not self._marked.issuperset(showing):
+            mark(frame, [track.box for track in showing])
+        self._marked = {track for track in (*self._marked, *showing) if track.end_s is None}

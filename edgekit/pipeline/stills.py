@@ -1,0 +1,82 @@
+"""The records of one picture file."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+from PIL import Image
+
+from edgekit import pictures
+from edgekit.boxes import scale_box
+from edgekit.pipeline.marks import Marks
+from edgekit.pipeline.models import Fields, Models, SourceReader
+from edgekit.sources.frames import rectified
+from edgekit.store import Watch
+from edgekit.tracking.captions import MAX_TRACKS
+
+LEGIBLE_PX = 1280
+"""A JPEG may be decoded at reduced size down to this, without harm to its captions."""
+
+
+class Still(NamedTuple):
+    picture: Fields
+    captions: list[Fields]
+
+    def store(self, watch: Watch) -> None:
+        watch.add("picture", **self.picture)
+        for caption in self.captions:
+            watch.add("caption", end_s=0.0, **caption)
+        watch.finish(complete=True)
+
+
+def is_picture(path: str) -> bool:
+    """Goes by the content, since endings are often wrong, and by the ending where the content is no help."""
+    ending = Path(path).suffix.lower()
+    if ending in (".mjpeg", ".mjpg"):  # these videos begin with a whole JPEG
+        return False
+    try:
+        with Path(path).open("rb") as file:
+            start = file.read(12)
+            if start.startswith(b"\x1a\x45\xdf\xa3") or start[4:12] in (
+                b"ftypisom",
+                b"ftypmp42",
+                b"ftypqt  ",
+            ):
+                return False  # Matroska or MP4
+            if ending in pictures.ENDINGS:
+                return True
+            Image.open(file, formats=pictures.FORMATS)
+    except Image.DecompressionBombError:
+        return True
+    except (OSError, ValueError, SyntaxError):
+        return ending in pictures.ENDINGS
+    return True
+
+
+def describe_still(path: str, models: Models, marks: Marks | None) -> Still:
+    corners = models.corners
+    # Decoded as `edgekit style` does it, so that both give one code.
+    picture = pictures.read_picture(path, enough_px=None if corners else models.encoder.enough_px)
+    if corners:
+        pixels = rectified(picture.pixels, corners)
+        picture = pictures.Picture(pixels, pixels.shape[1], pixels.shape[0])
+    if max(picture.pixels.shape) < min(LEGIBLE_PX, max(picture.width, picture.height)):
+        image = pictures.read_picture(path, enough_px=LEGIBLE_PX).pixels
+    else:
+        image = picture.pixels
+    size = image.shape[1], image.shape[0]
+    factors = picture.width / size[0], picture.height / size[1]
+    found = models.detector.detect(image) if models.detector else []
+    found = [caption for caption in found if models.regions.admit(caption.box, size)][:MAX_TRACKS]
+    reader = models.reader and SourceReader(models.reader)
+    captions = [
+        {
+            "box": scale_box(caption.box, *factors),
+            "score": caption.score,
+            **models.describe_caption(image, caption.box),
+            **(reader.read(image, caption.box) if reader else {}),
+        }
+        for caption in found
+    ]
+    if marks:
+        marks.save(Path(path).stem, image, [caption.box for caption in found])
+    return Still(models.describe_view(picture.pixels), captions)

@@ -1,0 +1,1 @@
+"""Turns the pixels of a caption into its words."""

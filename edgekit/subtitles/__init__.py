@@ -1,0 +1,1 @@
+"""From a video with burnt-in subtitles to an SRT, WebVTT or ASS file."""
