@@ -142,6 +142,10 @@ def split_id(text: str) -> tuple[int, int] | None:
     return (int(match[1], 16), int(match[2])) if match else None
 
 
+def number_of(record_id: str) -> int:
+    return int(record_id.rpartition("-")[2])
+
+
 def format_utc(utc_s: float) -> str:
     return datetime.fromtimestamp(utc_s, timezone.utc).isoformat(timespec="milliseconds")[:-6] + "Z"
 

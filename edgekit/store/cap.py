@@ -24,20 +24,23 @@ class Cap:
         self._connection.execute(f"PRAGMA wal_autocheckpoint = {log_bytes // PAGE_BYTES}")
         self._connection.execute(f"PRAGMA journal_size_limit = {log_bytes * 3 // 2}")
         self.dropped_unsynced = 0
+        self._sources_checked = False
 
     def make_room(self, needed_bytes: int) -> None:
         """Frees pages, which SQLite then uses again, until `needed_bytes` more fit."""
         while self._used_bytes() + needed_bytes > self._budget_bytes:
             with transaction(self._connection):
                 freed = self._drop_pictures() or self._drop_records(synced=True)
+                freed = freed or self._drop_sources()
                 if not freed and self._config.when_full == "drop-oldest":
                     freed = self._drop_records(synced=False)
                     self._tables.add_to_fact("dropped_unsynced", freed)
                     self.dropped_unsynced += freed
             if not freed:
                 raise StoreFullError(
-                    f"{self._folder}: the store is at its cap of {self._config.max_mb} MB and holds only unsynced"
-                    ' records; sync them, raise max_mb or set when_full = "drop-oldest" under [storage]'
+                    f"{self._folder}: the store is at its cap of {self._config.max_mb} MB and holds only"
+                    ' unsynced records; sync them, raise max_mb or set when_full = "drop-oldest"'
+                    " under [storage]"
                 )
 
     def shrink_file(self) -> None:
@@ -59,7 +62,7 @@ class Cap:
         return self._connection.execute(sql, (_STEP_ROWS,)).rowcount
 
     def _drop_records(self, *, synced: bool) -> int:
-        last_change, kept = 1 << 62, set()
+        last_change, kept = 1 << 62, set[object](self._tables.latest_spans)
         if synced:
             note = read_note(self._folder / SYNC_NAME, SyncNote)
             known = note.checkpoint and self._tables.value(
@@ -68,10 +71,10 @@ class Cap:
                 note.checkpoint.session,
             )
             last_change = note.checkpoint.sent if note.checkpoint and known else 0
-            kept = {split_id(record_id) for record_id in note.refused}
-        # By change, not by number, so that a span that is still growing stays.
+            kept |= {split_id(record_id) for record_id in note.refused}
         rows = self._connection.execute(
-            "SELECT session, number FROM records WHERE change <= ? AND end_ms IS NOT NULL ORDER BY change LIMIT ?",
+            "SELECT session, number FROM records WHERE change <= ? AND end_ms IS NOT NULL"
+            " ORDER BY change LIMIT ?",
             (last_change, 4 * _STEP_ROWS + len(kept)),
         ).fetchall()
         numbers = [(number,) for session, number in rows if (session, number) not in kept]
@@ -79,4 +82,17 @@ class Cap:
         self._connection.executemany("DELETE FROM words WHERE rowid = ?", numbers)
         for (number,) in numbers:
             blocks.discard(self._connection, number)
+        if numbers:
+            self._sources_checked = False
+            # Numbers keep rising, even if the newest record goes.
+            highest = self._tables.value("SELECT value FROM facts WHERE name = 'pruned'") or 0
+            self._tables.set_fact("pruned", max(highest, *max(numbers)))
         return len(numbers)
+
+    def _drop_sources(self) -> int:
+        """Forgets files whose records are all gone. This comes late, since it lets them be run again."""
+        if self._sources_checked:  # the search reads every record, and a paused writer keeps asking
+            return 0
+        self._sources_checked = True
+        sql = "DELETE FROM sources WHERE id NOT IN (SELECT source FROM records)"
+        return self._connection.execute(sql).rowcount

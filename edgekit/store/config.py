@@ -6,6 +6,8 @@ from typing import Annotated, Literal
 
 import msgspec
 
+SERVER_FILE_NAME = "server.db"
+
 
 class StorageConfig(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     max_mb: Annotated[int, msgspec.Meta(ge=4, le=1_000_000)] = 8000

@@ -2,7 +2,7 @@
 
 import sqlite3
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
 from edgekit.errors import EdgekitError
@@ -43,6 +43,7 @@ MIGRATIONS = [
         key BLOB NOT NULL UNIQUE,       -- a digest of a file's place and content, or of a live source's name
         path BLOB,
         first_number INTEGER NOT NULL,
+        last_number INTEGER,            -- kept for files only, to spare a live source a page in each commit
         finished_with TEXT              -- the recipe of the run that reached the file's end
     );
     CREATE TABLE pictures (number INTEGER PRIMARY KEY, change INTEGER NOT NULL, jpeg BLOB NOT NULL);
@@ -51,7 +52,7 @@ MIGRATIONS = [
         last_change INTEGER NOT NULL
     );
     CREATE TABLE models (id INTEGER PRIMARY KEY, identity TEXT NOT NULL UNIQUE);
-    CREATE TABLE facts (name TEXT PRIMARY KEY, value) WITHOUT ROWID;
+    CREATE TABLE facts (name TEXT PRIMARY KEY, value);
     CREATE TABLE code_blocks (block INTEGER PRIMARY KEY, models BLOB, kinds BLOB, codes BLOB);
     CREATE UNIQUE INDEX records_by_change ON records (change);
     CREATE INDEX open_records ON records (source) WHERE end_ms IS NULL;
@@ -78,8 +79,9 @@ def explained(path: Path) -> Iterator[None]:
     """Turns SQLite's failures into ours. Python 3.10 gives no error codes, so this goes by the message."""
     try:
         yield
-    except sqlite3.DatabaseError as error:
-        message = str(error)
+    except (sqlite3.DatabaseError, UnicodeDecodeError) as error:
+        # SQLite quotes a damaged schema in its message, which Python then fails to decode.
+        message = str(error) if isinstance(error, sqlite3.DatabaseError) else "malformed schema"
         # A full disk shows as an I/O error when it stops the log's index from growing, or on a quota.
         if "disk is full" in message or "disk I/O error" in message:
             raise StoreFullError(
@@ -96,20 +98,26 @@ def explained(path: Path) -> Iterator[None]:
 def open_for_reading(path: Path) -> sqlite3.Connection:
     """Opens the store without changing it. A store that does not exist yet reads as an empty one."""
     if path.exists():
-        # Only a connection that may write tidies away the log files that opening it makes.
-        mode = "ro" if Path(f"{path}-wal").exists() else "rw"
-        connection = _connect(f"{path.resolve().as_uri()}?mode={mode}")
+        log = Path(f"{path}-wal")
         try:
-            connection.execute("PRAGMA query_only = ON")
-            if _format_of(connection, path):
-                return connection
-        except BaseException:
-            connection.close()
-            raise
-        connection.close()
-    connection = _connect(":memory:")
-    _migrate(connection, 0)
-    return connection
+            # Only a connection that may write tidies away the log files that opening it makes.
+            connection = _open_existing(path, "mode=ro" if log.exists() else "mode=rw")
+        except sqlite3.OperationalError:
+            # A full or read-only disk has no room for the log's index. Without a log, none is needed.
+            if log.exists() and log.stat().st_size:
+                raise
+            connection = _open_existing(path, "immutable=1")
+        if connection:
+            return connection
+    return _empty_store()
+
+
+def is_sound(connection: sqlite3.Connection) -> bool:
+    """Reads the whole file."""
+    names = "SELECT sql FROM sqlite_master WHERE name NOT LIKE 'words_%'"
+    with closing(_empty_store()) as fresh:
+        whole = set(fresh.execute(names)) <= set(connection.execute(names))
+    return whole and connection.execute("PRAGMA quick_check(1)").fetchone() == ("ok",)
 
 
 def open_for_writing(path: Path) -> sqlite3.Connection:
@@ -136,6 +144,22 @@ def transaction(connection: sqlite3.Connection, mode: str = "IMMEDIATE") -> Iter
     connection.execute(f"BEGIN {mode}")
     with connection:
         yield
+
+
+def _open_existing(path: Path, option: str) -> sqlite3.Connection | None:
+    with ExitStack() as undo:
+        connection = undo.enter_context(closing(_connect(f"{path.resolve().as_uri()}?{option}")))
+        connection.execute("PRAGMA query_only = ON")
+        if not _format_of(connection, path):
+            return None
+        undo.pop_all()
+    return connection
+
+
+def _empty_store() -> sqlite3.Connection:
+    connection = _connect(":memory:")
+    _migrate(connection, 0)
+    return connection
 
 
 def _connect(uri: str) -> sqlite3.Connection:

@@ -1,10 +1,12 @@
 """The writer's work on the disk: commits, and the upkeep between them. One thread at a time calls it."""
 
 import secrets
+import shutil
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TypeVar
 
 from edgekit.records import Record
 from edgekit.store import blocks
@@ -16,10 +18,12 @@ from edgekit.store.database import (
     StoreDamagedError,
     StoreFullError,
     explained,
+    is_sound,
     open_for_writing,
     transaction,
 )
 from edgekit.store.notes import CHECK_NAME
+from edgekit.store.salvage import finish_salvage, salvage
 from edgekit.store.tables import Change, Source, Tables
 
 ROW_BYTES = 500
@@ -27,6 +31,8 @@ ROW_BYTES = 500
 _CHECKED_AT_START_BYTES = 32 << 20  # a larger store would keep the box blind for minutes at each boot
 _CLOCK_JUMP_S = 2.0
 _CORRECTED_AT_ONCE = 500
+
+Result = TypeVar("Result")
 
 
 @dataclass
@@ -50,10 +56,11 @@ class Keeper:
         self._next_to_correct: int | None = None
         self._clock_state: tuple[float, bool] | None = None
         self._newest_block = -1
+        self._failed_repair: tuple[int, StoreFullError] | None = None
+        finish_salvage(folder)
         try:
-            self._open()
-            if self._path.stat().st_size < _CHECKED_AT_START_BYTES or (folder / CHECK_NAME).exists():
-                self._check()
+            self._open(check=self._path.exists() and self._path.stat().st_size < _CHECKED_AT_START_BYTES)
+            self._heed_readers()
         except StoreDamagedError:
             self.repair()
         self.last_number = self.tables.last_number
@@ -66,11 +73,16 @@ class Keeper:
 
     def commit(self, work: Work) -> list[Record]:
         """Makes the work durable, or raises and changes nothing."""
-        try:
-            return self._commit(work)
-        except StoreDamagedError:
-            self.repair()
-            return self._commit(work)
+        return self.mending(lambda: self._commit(work))
+
+    def mending(self, action: Callable[[], Result]) -> Result:
+        """Runs an action on the tables and, if it meets damage, runs it again on the salvaged ones."""
+        if not self._failed_repair:
+            with suppress(StoreDamagedError), explained(self._path):
+                return action()
+        self.repair()
+        with explained(self._path):
+            return action()
 
     def set_fact(self, name: str, value: str) -> None:
         with self._transaction():
@@ -78,32 +90,43 @@ class Keeper:
 
     def tidy(self, last_number: int, *, closing: bool = False) -> bool:
         """Does one short step of upkeep. Returns whether more is waiting."""
-        try:
-            if (self._folder / CHECK_NAME).exists():
-                self._check()
+
+        def step() -> bool:
+            self._heed_readers()
             if not self._abandoned_closed:
                 self._commit(Work())
             return self._correct_times(last_number) | self._pack_codes(last_number, closing)
-        except StoreDamagedError:
-            self.repair()
-            return True
+
+        return self.mending(step)
 
     def repair(self) -> None:
-        from edgekit.store.salvage import salvage
-
+        free_bytes = shutil.disk_usage(self._folder).free
+        if self._failed_repair and free_bytes < self._failed_repair[0] + (1 << 20):
+            raise StoreFullError(*self._failed_repair[1].args)  # each try would fill the disk anew
         self.close()
-        self._notify(salvage(self._folder))
-        (self._folder / CHECK_NAME).unlink(missing_ok=True)
-        self._open()
+        try:
+            self._notify(salvage(self._folder))
+            (self._folder / CHECK_NAME).unlink(missing_ok=True)
+            # A sync checkpoint in the old session may reach past what was salvaged.
+            old_session, self.session = self.session, secrets.randbits(63)
+            self._open(check=False)
+        except StoreFullError as error:
+            self._failed_repair = free_bytes, error
+            raise
+        self._failed_repair = None
+        with self._transaction():
+            self.tables.note_boot_of(old_session)
 
     def close(self) -> None:
         if self._tables:
             self._tables.connection.close()
 
-    def _open(self) -> None:
+    def _open(self, *, check: bool) -> None:
         with explained(self._path):
             connection = open_for_writing(self._path)
             try:
+                if check and not is_sound(connection):
+                    raise StoreDamagedError
                 self._tables = Tables(connection, self.session, self._clock.boot_id)
                 self.cap = Cap(self._folder, self._config, self._tables)
             except BaseException:
@@ -112,11 +135,9 @@ class Keeper:
         self._unpacked: list[int] = []
         self._shrunk = False
 
-    def _check(self) -> None:
-        with explained(self._path):
-            verdict = self.tables.value("PRAGMA quick_check(1)")
-        if verdict != "ok" or (self._folder / CHECK_NAME).exists():
-            raise StoreDamagedError(verdict)
+    def _heed_readers(self) -> None:
+        if (self._folder / CHECK_NAME).exists():
+            raise StoreDamagedError
 
     def _commit(self, work: Work) -> list[Record]:
         dropped_before = self.cap.dropped_unsynced

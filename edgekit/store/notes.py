@@ -7,7 +7,7 @@ import fcntl
 import os
 import time
 from pathlib import Path
-from typing import TypeVar
+from typing import Annotated, TypeVar
 
 import msgspec
 
@@ -19,6 +19,7 @@ CHECK_NAME = "check-wanted"
 _LOCK_BYTES = 2048
 
 Note = TypeVar("Note")
+Int63 = Annotated[int, msgspec.Meta(ge=0, le=2**63 - 1)]
 
 
 class WriterNote(msgspec.Struct, frozen=True):
@@ -35,10 +36,10 @@ class Checkpoint(msgspec.Struct, frozen=True, array_like=True):
     backup forks that history, and so falls back on an earlier checkpoint.
     """
 
-    session: int
-    head: int
-    sent: int
-    settled: int
+    session: Int63
+    head: Int63
+    sent: Int63
+    settled: Int63
     """The last change at which nothing was left to send. Pictures up to it need not go again."""
     pictures: bool
 

@@ -1,7 +1,6 @@
 """Reads a store, also while another process writes to it."""
 
 import os
-import sqlite3
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -14,7 +13,7 @@ from edgekit.store import blocks
 from edgekit.store.config import data_folder
 from edgekit.store.database import FILE_NAME, StoreDamagedError, StoreError, explained, open_for_reading
 from edgekit.store.notes import CHECK_NAME, Checkpoint
-from edgekit.store.rows import PLAIN_COLUMNS, kind_and_time_conditions, record_from, source_condition
+from edgekit.store.rows import PLAIN_COLUMNS, kind_and_time_conditions, source_condition, stored_records
 from edgekit.store.words import fts5_query
 
 if TYPE_CHECKING:
@@ -70,7 +69,7 @@ class Store:
         after: int | None = None,
     ) -> Iterator[Record]:
         """Records in the order in which they began, from the one that follows the number `after`."""
-        where, values = _where(wanted)
+        where, values = where_of(wanted)
         beyond, order = ("<", "DESC") if newest_first else (">", "")
         after = after if after is not None else 1 << 62 if newest_first else 0
         left = 1 << 62 if limit is None else limit
@@ -86,8 +85,8 @@ class Store:
             after, left = rows[-1][1], left - len(rows)
 
     def search_text(self, wanted: Filter, limit: int | None = None) -> list[Record]:
-        """The records that hold `wanted.text`: the shortest, which it fills best, and then the newest first."""
-        where, values = _where(wanted)
+        """The records that hold `wanted.text`: the shortest, which it fills best, then the newest first."""
+        where, values = where_of(wanted)
         rows = self.query(
             f"SELECT number FROM records WHERE {where} ORDER BY length(text), number DESC LIMIT ?",
             [*values, -1 if limit is None else limit],
@@ -107,7 +106,7 @@ class Store:
         return self._records(row for number in numbers for row in self.query(sql, [int(number)]))
 
     def count(self, wanted: Filter = EVERYTHING) -> int:
-        where, values = _where(wanted)
+        where, values = where_of(wanted)
         return self.value(f"SELECT count(*) FROM records WHERE {where}", values)
 
     def picture(self, record_id: str) -> bytes | None:
@@ -172,7 +171,7 @@ class Store:
         """The rising numbers of the records that are wanted."""
         import numpy as np
 
-        where, values = _where(wanted)
+        where, values = where_of(wanted)
         listed = self.value(f"SELECT group_concat(number) FROM records WHERE {where}", values)
         return np.sort(np.fromstring(listed or "", np.int64, sep=","), kind="stable")
 
@@ -180,7 +179,7 @@ class Store:
         """Numbers, and a uint8 row for each, of the records whose HBOP has `length` bytes."""
         import numpy as np
 
-        where, values = _where(wanted)
+        where, values = where_of(wanted)
         rows = self.query(
             f"SELECT number, hbop FROM records WHERE {where} AND length(hbop) = ?", [*values, length]
         )
@@ -195,11 +194,6 @@ class Store:
     def descends_from(self, checkpoint: Checkpoint) -> bool:
         sql = "SELECT last_change >= ? FROM sessions WHERE session = ?"
         return bool(self.value(sql, [checkpoint.head, checkpoint.session]))
-
-    def changes(self, after: int, limit: int) -> list[tuple[int, Record]]:
-        """The records and spans written since the change `after`, each with its latest change."""
-        rows = self.query(f"{SELECT_RECORDS} WHERE change > ? ORDER BY change LIMIT ?", [after, limit])
-        return list(zip((row[-1] for row in rows), self._records(rows), strict=True))
 
     def fact(self, name: str) -> Any:
         return self.value("SELECT value FROM facts WHERE name = ?", [name])
@@ -223,16 +217,9 @@ class Store:
         rows = self.query(sql, values)
         return rows[0][0] if rows else None
 
-    def copy_to(self, target: sqlite3.Connection) -> None:
-        with self._explained():
-            self._connection.backup(target)
-
     def _records(self, rows: Iterable[Sequence[Any]]) -> list[Record]:
         with self._explained():
-            try:
-                return [record_from(row) for row in rows]
-            except (KeyError, TypeError, ValueError) as error:  # SQLite keeps no checksums
-                raise sqlite3.DatabaseError("a row is malformed") from error
+            return stored_records(rows)
 
     @contextmanager
     def _explained(self) -> Iterator[None]:
@@ -246,7 +233,7 @@ class Store:
             raise
 
 
-def _where(wanted: Filter) -> tuple[str, list[Any]]:
+def where_of(wanted: Filter) -> tuple[str, list[Any]]:
     conditions, values = kind_and_time_conditions(wanted)
     if wanted.source is not None:
         condition, names = source_condition("name", wanted.source)

@@ -1,11 +1,12 @@
 """Records as SQL rows and filters as SQL conditions. The server's table has the same column names."""
 
-from collections.abc import Sequence
-from typing import Any
+import sqlite3
+from collections.abc import Iterable, Sequence
+from typing import Annotated, Any, Literal
 
 import msgspec
 
-from edgekit.records import KIND_NUMBERS, Filter, FoundObject, Record, kind_name, make_id
+from edgekit.records import CODE_BYTES, KIND_NUMBERS, Filter, FoundObject, Record, kind_name, make_id
 
 PLAIN_COLUMNS = (
     "revision, kind, start_ms, end_ms, utc_ms, utc_trusted, monotonic_ms, "
@@ -13,6 +14,18 @@ PLAIN_COLUMNS = (
 )
 """The columns that stand alone, without the id and the names that the store keeps in other tables."""
 
+Count = Annotated[int, msgspec.Meta(ge=1, lt=10**15)]
+_Milliseconds = Annotated[int, msgspec.Meta(ge=-(10**13), le=10**13)]  # three centuries either way
+_Small = Annotated[int, msgspec.Meta(ge=-(10**9), le=10**9)]
+_Code = Annotated[bytes, msgspec.Meta(min_length=CODE_BYTES, max_length=CODE_BYTES)]
+PLAIN_TYPES: tuple[Any, ...] = (
+    *(Count, int, _Milliseconds, _Milliseconds | None, _Milliseconds, Literal[0, 1], _Milliseconds | None),
+    *[_Small | None] * 5,
+    *(Literal[0, 1], str | None, _Code | None, str | None, bytes | None, str | None),
+)
+"""For msgspec, to check `PLAIN_COLUMNS` that come off the wire or out of a damaged file."""
+
+_KNOWN_KINDS = frozenset(KIND_NUMBERS.values())
 _decode_objects = msgspec.json.Decoder(tuple[FoundObject, ...]).decode
 
 
@@ -44,6 +57,27 @@ def plain_values(record: Record) -> tuple[Any, ...]:
         record.hbop,
         None if record.objects is None else msgspec.json.encode(record.objects).decode(),
     )
+
+
+def check_plain(values: Sequence[Any]) -> None:
+    """Raises ValueError for what `PLAIN_TYPES` cannot see."""
+    if values[1] not in _KNOWN_KINDS:
+        raise ValueError(f"kind {values[1]} is unknown to this release")
+    if values[7:11].count(None) not in (0, 4):
+        raise ValueError("a part of its box is missing")
+    if values[17] is not None:
+        try:
+            _decode_objects(values[17])
+        except (msgspec.DecodeError, RecursionError) as error:
+            raise ValueError(f"its objects are illegible: {error}") from error
+
+
+def stored_records(rows: Iterable[Sequence[Any]]) -> list[Record]:
+    """`record_from` for a store's rows, in which SQLite, having no checksums, does not notice damage."""
+    try:
+        return [record_from(row) for row in rows]
+    except (KeyError, TypeError, ValueError, msgspec.DecodeError) as error:
+        raise sqlite3.DatabaseError("a row is malformed") from error
 
 
 def record_from(row: Sequence[Any]) -> Record:
@@ -95,7 +129,8 @@ def source_condition(column: str, source: str) -> tuple[str, list[Any]]:
     name = storable(source).removeprefix("./")
     folder = name.rstrip("/") + "/"
     return (
-        f"({column} = ? OR substr({column}, 1, {len(folder)}) = ? OR substr({column}, 1, {len(folder) + 2}) = ?"
+        f"({column} = ? OR substr({column}, 1, {len(folder)}) = ?"
+        f" OR substr({column}, 1, {len(folder) + 2}) = ?"
         f" OR substr({column}, length({column}) - {len(name)}) = ?)",
         [name, folder, f"./{folder}", f"/{name}"],
     )

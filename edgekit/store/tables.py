@@ -1,22 +1,24 @@
 """Every statement that puts a record into the tables, for one writer's session."""
 
 import sqlite3
+from collections import deque
 from dataclasses import dataclass, field
 from typing import Any
 
 from msgspec.structs import replace
 
-from edgekit.records import KIND_NUMBERS, KINDS, Record, split_id
+from edgekit.records import KIND_NUMBERS, KINDS, Record, number_of, split_id
 from edgekit.store import blocks
 from edgekit.store.database import StoreError
 from edgekit.store.reader import SELECT_RECORDS
-from edgekit.store.rows import PLAIN_COLUMNS, plain_values, record_from
+from edgekit.store.rows import PLAIN_COLUMNS, plain_values, stored_records
 from edgekit.store.words import terms_of
 
 _INSERT = (
     f"INSERT INTO records (session, number, source, model, change, {PLAIN_COLUMNS}) VALUES ({'?, ' * 22}?)"
 )
 _UPDATE = f"UPDATE records SET (model, change, {PLAIN_COLUMNS}) = ({'?, ' * 19}?) WHERE number = ?"
+_PICTURE = "SELECT jpeg FROM pictures WHERE number = ?"
 _MAX_MODELS = 255  # a block has one byte for each record's model
 
 
@@ -42,7 +44,10 @@ class Tables:
     def __init__(self, connection: sqlite3.Connection, session: int, boot_id: str) -> None:
         self.connection = connection
         self._session, self._boot_id = session, boot_id
-        self.last_number: int = self.value("SELECT coalesce(max(number), 0) FROM records")
+        self.last_number: int = self.value(
+            "SELECT max(coalesce((SELECT max(number) FROM records), 0),"
+            " coalesce((SELECT value FROM facts WHERE name = 'pruned'), 0))"
+        )
         self._committed_change: int = self.value(
             "SELECT max((SELECT coalesce(max(last_change), 0) FROM sessions), coalesce(max(change), 0))"
             " FROM records"
@@ -50,11 +55,22 @@ class Tables:
         self._change = self._committed_change
         self._models: dict[str | None, int | None] = {}
         self._sources: dict[bytes, int] = {}
+        self._last_numbers: dict[int, int] = {}
+        self.latest_spans: deque[tuple[int, int]] = deque(maxlen=16)
+        """They may still grow, though they have an end."""
 
     def begin(self) -> None:
-        self._models, self._sources = {None: None}, {}  # a rollback may have undone them
+        self._models, self._sources, self._last_numbers = (
+            {None: None},
+            {},
+            {},
+        )  # a rollback may have undone them
 
     def end(self) -> None:
+        self.connection.executemany(
+            "UPDATE sources SET last_number = ?2 WHERE id = ?1 AND path IS NOT NULL",
+            self._last_numbers.items(),
+        )
         if self._change > self._committed_change:
             self.connection.execute(
                 "INSERT INTO sessions VALUES (?, ?, ?, ?)"
@@ -71,10 +87,11 @@ class Tables:
             self.insert(session, number, self._source_id(change.source, number), record)
         else:
             found = self._select("session = ? AND number = ?", session, number)
-            if not found or plain_values(record := replace(found[0], **change.fields)) + (record.model,) == (
-                *plain_values(found[0]),
-                found[0].model,
-            ):
+            if not found:
+                return None
+            record = replace(found[0], **change.fields)
+            same = plain_values(record) == plain_values(found[0]) and record.model == found[0].model
+            if same and change.picture in (None, self.value(_PICTURE, number)):
                 return None
             record = self._revise(found[0], record)
         if change.picture:
@@ -89,6 +106,9 @@ class Tables:
         self.connection.execute(
             _INSERT, (session, number, source_id, model_id, self._change, *plain_values(record))
         )
+        self._last_numbers[source_id] = number
+        if record.kind == "watched":
+            self.latest_spans.append((session, number))
         blocks.discard(self.connection, number)
         self._index_words(number, record)
 
@@ -98,21 +118,38 @@ class Tables:
             (recipe, self._source_id(source, self.last_number + 1)),
         )
 
+    def earlier_run(self, source: Source, recipe: str) -> list[Record] | None:
+        """What is stored of a file, or None if it was run to its end with this recipe."""
+        known = self.connection.execute(
+            "SELECT id, first_number, finished_with, last_number FROM sources WHERE key = ?", (source.key,)
+        ).fetchone()
+        if not known:
+            return []
+        if known[2] == recipe:
+            return None
+        return self._select("source = ? AND number BETWEEN ? AND ?", *known[:2], known[3] or 1 << 62)
+
     def close_abandoned(self) -> list[Record]:
-        """Closes what a dead writer left open, at the last time that its source is known to have been watched."""
+        """Closes what a dead writer left open, at the last time that its source was surely watched."""
         closed = []
-        for *row, _ in self.connection.execute(f"{SELECT_RECORDS} WHERE end_ms IS NULL").fetchall():
-            record = record_from(row)
+        for record in self._select("end_ms IS NULL"):
             # A span is stored before the records that begin in it.
             watched_ms = self.value(
                 "SELECT end_ms FROM records WHERE number < ?1 AND kind = ?2"
                 " AND source = (SELECT source FROM records WHERE number = ?1) ORDER BY number DESC LIMIT 1",
-                row[1],
+                number_of(record.id),
                 KIND_NUMBERS["watched"],
             )
             end_s = max(record.start_s, (watched_ms or 0) / 1000)
             closed.append(self._revise(record, replace(record, end_s=end_s)))
         return closed
+
+    def note_boot_of(self, session: int) -> None:
+        """For a session whose records are still to be written, by another."""
+        self.connection.execute(
+            "INSERT OR IGNORE INTO sessions VALUES (?, ?, ?, 0)",
+            (session, self._boot_id, self.last_number + 1),
+        )
 
     def first_number_of_boot(self) -> int:
         first = self.value("SELECT min(first_number) FROM sessions WHERE boot_id = ?", self._boot_id)
@@ -140,7 +177,7 @@ class Tables:
         # A re-encoding leaps ahead, to win even where this store is a backup that lacks later revisions.
         leap = old.model is not None and new.model != old.model
         new = replace(new, revision=(old.revision // 1000 + 1) * 1000 if leap else old.revision + 1)
-        _, number = split_id(new.id) or (0, 0)
+        number = number_of(new.id)
         self._change += 1
         self.connection.execute(
             _UPDATE, (self._model_id(new.model), self._change, *plain_values(new), number)
@@ -159,9 +196,7 @@ class Tables:
             self.connection.execute("INSERT INTO words (rowid, terms) VALUES (?, ?)", (number, terms))
 
     def _select(self, where: str, *values: Any) -> list[Record]:
-        return [
-            record_from(row) for row in self.connection.execute(f"{SELECT_RECORDS} WHERE {where}", values)
-        ]
+        return stored_records(self.connection.execute(f"{SELECT_RECORDS} WHERE {where}", values))
 
     def _source_id(self, source: Source, number: int) -> int:
         if source.key not in self._sources:

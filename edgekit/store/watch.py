@@ -75,7 +75,7 @@ class Watch:
             self._end_span(time_s)
             self._in_outage = False
             self._span_id = self._begin("watched", time_s, {"end_s": time_s})
-        self._watched_s = max(self._watched_s, time_s)
+        self._watched_s = max(self._watched_s, float(time_s))
         self._writer.extend_span(self._span_id, self._watched_s)
 
     def outage(self, cause: str) -> None:
@@ -110,7 +110,7 @@ class Watch:
             known = {name: value for name, value in fields.items() if value is not None}
             self._writer.revise(twin.id, start_s=start_s, **known)
             return twin.id
-        monotonic_s = None if self._origin_monotonic_s is None else self._origin_monotonic_s + start_s
+        monotonic_s = None if self._origin_monotonic_s is None else self._origin_monotonic_s + float(start_s)
         return self._writer.add(self._source, kind, monotonic_s, start_s=start_s, **fields)
 
     def _take_twin(self, kind: str, start_s: float, box: Any) -> Record | None:

@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any
 
 from edgekit.cards import Model, find_model
-from edgekit.records import CODE_BYTES, KINDS, FoundObject, Record, make_id
+from edgekit.records import CODE_BYTES, KINDS, FoundObject, Record, make_id, number_of
 from edgekit.store.clock import Clock
 from edgekit.store.config import StorageConfig, data_folder
 from edgekit.store.database import (
@@ -28,8 +28,7 @@ from edgekit.store.database import (
 )
 from edgekit.store.keeper import ROW_BYTES, Keeper, Work
 from edgekit.store.notes import WriterLock, WriterNote
-from edgekit.store.reader import SELECT_RECORDS
-from edgekit.store.rows import record_from, storable
+from edgekit.store.rows import storable
 from edgekit.store.style_model import keep_copy, whole_copy
 from edgekit.store.tables import Change, Source
 from edgekit.store.watch import Watch, file_key
@@ -137,24 +136,16 @@ class Writer:
         source = Source(
             storable(name or str(path)), digest, None if key else os.fsencode(Path(path).resolve())
         )
-        with self._disk_lock, explained(self.folder / FILE_NAME):
+        with self._disk_lock:
             with self._queue_lock:
                 queued = any(done.key == digest for work in self._queue for done in work.finished)
             if queued:
                 self.flush()
-            connection = self._keeper.tables.connection
-            known = connection.execute(
-                "SELECT id, first_number, finished_with FROM sources WHERE key = ?", (digest,)
-            ).fetchone()
-            if not known:
-                return Watch(self, source, recipe=recipe)
-            if known[2] == recipe:
-                return None
-            rows = connection.execute(f"{SELECT_RECORDS} WHERE source = ? AND number >= ?", known[:2])
-            return Watch(self, source, recipe=recipe, earlier=[record_from(row) for row in rows])
+            earlier = self._keeper.mending(lambda: self._keeper.tables.earlier_run(source, recipe))
+        return None if earlier is None else Watch(self, source, recipe=recipe, earlier=earlier)
 
     def watch_live(self, name: str, origin_monotonic_s: float) -> Watch:
-        """Begins on a live source, whose times count from `origin_monotonic_s` on `time.monotonic`'s clock."""
+        """Begins on a live source, whose times count from `origin_monotonic_s` on the monotonic clock."""
         name = storable(name)
         source = Source(name, hashlib.sha256(f"live {name}".encode()).digest()[:16])
         return Watch(self, source, origin_monotonic_s=origin_monotonic_s)
@@ -308,7 +299,7 @@ class Writer:
         self._due_s = min(self._due_s, self._last_busy_s + wait_s)
 
     def _is_lost(self, record_id: str) -> bool:
-        return int(record_id.rpartition("-")[2]) > self._last_number - sum(work.lost for work in self._queue)
+        return number_of(record_id) > self._last_number - sum(work.lost for work in self._queue)
 
     def _open_work(self) -> Work:
         if not self._queue or self._queue[-1].size_bytes > self._keeper.cap.transaction_bytes:
@@ -331,8 +322,7 @@ class Writer:
         return plain
 
     def _ask(self, sql: str) -> Any:
-        with explained(self.folder / FILE_NAME):
-            return self._keeper.tables.value(sql)
+        return self._keeper.mending(lambda: self._keeper.tables.value(sql))
 
     def _set_paused(self, reason: str | None) -> None:
         if reason != self.paused:

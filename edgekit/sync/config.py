@@ -16,6 +16,8 @@ class SyncConfig(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     """A private certificate authority, to trust in place of the public ones."""
     allow_http: bool = False
     """Send the token unencrypted to a server that is not on this machine."""
+    interval_s: Annotated[float, msgspec.Meta(ge=0.05, le=86400)] = 2.0
+    """How often `run` looks for new records to send."""
     heartbeat_s: Annotated[float, msgspec.Meta(ge=1, le=86400)] = 60.0
 
     def __repr__(self) -> str:

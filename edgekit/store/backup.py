@@ -1,0 +1,52 @@
+"""Copies a data folder while it is in use."""
+
+import shutil
+import sqlite3
+import tempfile
+from contextlib import closing
+from pathlib import Path
+
+from edgekit.store.config import SERVER_FILE_NAME
+from edgekit.store.database import FILE_NAME, StoreError, explained
+from edgekit.store.reader import MODELS_FOLDER
+from edgekit.store.style_model import flush_to_disk
+
+
+def back_up(folder: Path, target: Path) -> list[str]:
+    """Makes `target` a data folder of its own, whole or not at all. Returns the databases' names."""
+    names = [name for name in (FILE_NAME, SERVER_FILE_NAME) if (folder / name).exists()]
+    if not names:
+        raise StoreError(f"{folder}: no store here; --data names its folder")
+    if target.exists() and not (target.is_dir() and not any(target.iterdir())):
+        raise StoreError(f"{target}: exists already; name a new folder for the backup")
+    existed = target.exists()
+    target.mkdir(mode=0o700, parents=True, exist_ok=True)
+    try:
+        # Inside the target, which may be a mount point.
+        with tempfile.TemporaryDirectory(prefix="partial-", dir=target) as scratch:
+            for name in names:
+                _copy_database(folder / name, Path(scratch, name), target)
+            parts = list(names)
+            if (folder / MODELS_FOLDER).is_dir():
+                shutil.copytree(
+                    folder / MODELS_FOLDER, Path(scratch, MODELS_FOLDER), copy_function=shutil.copyfile
+                )
+                parts.insert(0, MODELS_FOLDER)
+            flush_to_disk(*Path(scratch).rglob("*"))
+            for name in parts:
+                Path(scratch, name).rename(target / name)
+    except BaseException:
+        if not existed:
+            shutil.rmtree(target)
+        raise
+    flush_to_disk(target, target.parent)
+    return names
+
+
+def _copy_database(source: Path, copy: Path, target: Path) -> None:
+    with explained(source), closing(sqlite3.connect(source, timeout=30)) as original:
+        original.execute("PRAGMA query_only = ON")
+        if (verdict := original.execute("PRAGMA quick_check(1)").fetchone()[0]) != "ok":
+            raise sqlite3.DatabaseError(f"malformed: {' '.join(verdict.split())}")
+        with explained(target), closing(sqlite3.connect(copy)) as copied:
+            original.backup(copied)

@@ -1,0 +1,91 @@
+import sqlite3
+from contextlib import suppress
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from edgekit.errors import InputError
+from edgekit.records import Filter, format_utc, make_id, number_of, parse_utc, split_id
+from edgekit.store import Store
+from edgekit.store.words import fts5_query, terms_of
+from tests.store.helpers import NOON_S, HandClock, code, fill, open_writer, stored
+
+TEXTS = ["Café CRÈME", "東京都の天気", "ＡＢＣ１２３", "Gate 12 is open", "open the gate", 'say "NEAR" OR -x']
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("store")
+    with open_writer(folder, clock=HandClock()) as writer:
+        watch = writer.watch_live("hdmi", 0.0)
+        for n, text in enumerate(TEXTS):
+            watch.add("caption", 10.0 * n, end_s=10.0 * n + 5, text=text, code=code(n))
+        for name in ("./art/a_1.png", "art/sub/b.png", "artful/a%1.png"):
+            writer.watch_file(name, key=name).add("picture", code=code(name))
+    return folder
+
+
+@pytest.mark.parametrize(
+    ("words", "found"),
+    [
+        ("cafe creme", [0]),
+        ("京都", [1]),
+        ("天", [1]),
+        ("都東", []),
+        ("abc123", [2]),
+        ("GATE open", [3, 4]),
+        ('"open the"', [4]),
+        ("“is open”", [3]),
+        ("gat", []),
+        ("gat*", [3, 4]),
+        ("near OR -x", [5]),
+    ],
+)
+def test_text_search(folder, words, found):
+    assert [record.text for record in stored(folder, Filter(text=words))] == [TEXTS[n] for n in found]
+
+
+@given(st.text(max_size=40))
+def test_any_text_finds_itself_and_no_query_is_a_syntax_error(text):
+    connection = sqlite3.connect(":memory:")
+    connection.execute("CREATE VIRTUAL TABLE words USING fts5 (terms, tokenize = ascii)")
+    connection.execute("INSERT INTO words VALUES (?)", [" ".join(terms_of(text))])
+    with suppress(InputError):
+        assert connection.execute("SELECT 1 FROM words WHERE words MATCH ?", [fts5_query(text)]).fetchall()
+    connection.close()
+
+
+@pytest.mark.parametrize(
+    ("source", "count"), [("art", 2), ("./art/", 2), ("b.png", 1), ("a_1.png", 1), ("a", 0), ("hdmi", 6)]
+)
+def test_a_source_is_a_name_a_file_or_a_folder(folder, source, count):
+    assert len(stored(folder, Filter(source=source))) == count
+
+
+def test_times_keep_the_records_that_overlap_them(folder):
+    by_utc = Filter(kinds=("caption",), since_utc_s=NOON_S + 12, until_utc_s=NOON_S + 30)
+    for wanted in (by_utc, Filter(source="hdmi", from_s=12, to_s=30)):
+        assert [record.text for record in stored(folder, wanted)] == TEXTS[1:3]
+
+
+def test_packed_codes_follow_the_rows(tmp_path):
+    ids = fill(tmp_path, 2500)
+    with open_writer(tmp_path) as writer:
+        writer.revise(ids[5], code=code("new"))
+    with Store(tmp_path) as store:
+        assert store.value("SELECT count(*) FROM code_blocks") == 2
+        for wanted in (Filter(), Filter(from_s=1000, to_s=2100), Filter(kinds=("shot",))):
+            records = list(store.records(wanted))
+            numbers, codes, _ = store.codes(wanted)
+            assert numbers.tolist() == [number_of(record.id) for record in records]
+            assert codes.tobytes() == b"".join(record.code for record in records)
+        assert store.get(ids[5]).code == code("new")
+        assert [record.id for record in store.records(newest_first=True, limit=2100)] == ids[:-2101:-1]
+        assert store.codes(model="another").other_models == 2500
+
+
+@given(st.integers(0, 2**63 - 1), st.integers(1, 10**14), st.integers(0, 4 * 10**12))
+def test_ids_and_times_survive_printing(session, number, utc_ms):
+    assert split_id(make_id(session, number)) == (session, number)
+    assert parse_utc(format_utc(utc_ms / 1000)) == utc_ms / 1000
