@@ -99,10 +99,13 @@ def make_model(nodes: Any, inputs: Any, outputs: Any, constants: Any) -> onnx.Mo
     return helper.make_model(graph, opset_imports=[helper.make_opsetid("", OPSET)], ir_version=IR_VERSION)
 
 
+def opset_of(model: onnx.ModelProto) -> int | None:
+    return next((entry.version for entry in model.opset_import if entry.domain in ("", "ai.onnx")), None)
+
+
 def tidy(model: onnx.ModelProto) -> onnx.ModelProto:
     """Folds constants and batch normalisation, and drops what does nothing."""
-    opset = next((entry.version for entry in model.opset_import if entry.domain in ("", "ai.onnx")), None)
-    if opset != OPSET:
+    if (opset := opset_of(model)) != OPSET:
         raise ExportError(f"the graph has opset {opset}; export it with opset {OPSET}")
     options = onnxruntime.SessionOptions()
     # The basic level writes standard operators only.

@@ -2,6 +2,8 @@
 
 import hashlib
 import re
+import shlex
+import sys
 import tempfile
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -68,7 +70,7 @@ def export_model(
         files |= {f"{name}.{ending}": content for ending, content in converted.items()}
     finished = Card(
         files={name: hashlib.sha256(content).hexdigest() for name, content in files.items()},
-        input_shapes={name: _input_shape(graph.model) for name, graph in graphs.items()},
+        input_shapes={name: input_shape(graph.model) for name, graph in graphs.items()},
         **card,
     )
     files[CARD_NAME] = msgspec.json.format(msgspec.json.encode(finished), indent=1) + b"\n"
@@ -82,6 +84,12 @@ def export_model(
     return Model(finished, folder)
 
 
+def typed_command() -> str:
+    """This command, for a card. A card travels, so it does not say where things lie on this computer."""
+    words = [Path(word).name if Path(word).is_absolute() else word for word in sys.argv[1:]]
+    return shlex.join(["edgekit-export", *words]).encode(errors="replace").decode()
+
+
 def _as_inputs(samples: Sequence[np.ndarray | Inputs]) -> list[Inputs]:
     return [
         [np.ascontiguousarray(array) for array in ([sample] if isinstance(sample, np.ndarray) else sample)]
@@ -89,7 +97,7 @@ def _as_inputs(samples: Sequence[np.ndarray | Inputs]) -> list[Inputs]:
     ]
 
 
-def _input_shape(model: onnx.ModelProto) -> list[int | None]:
+def input_shape(model: onnx.ModelProto) -> list[int | None]:
     return [axis.dim_value or None for axis in model.graph.input[0].type.tensor_type.shape.dim]
 
 

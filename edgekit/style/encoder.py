@@ -11,7 +11,7 @@ from edgekit.cards import Model, find_model
 from edgekit.engine import Engine
 from edgekit.errors import InputError, ModelError
 from edgekit.pictures import read_picture, require_bgr
-from edgekit.style import CODE_BYTES
+from edgekit.records import CODE_BYTES
 from edgekit.style.preparation import FITS, MAX_STRIPS, PYRAMID_MIN_PX
 
 
@@ -33,6 +33,11 @@ class Preparation(msgspec.Struct, frozen=True):
             raise ModelError(f"{model.folder}: the card's fit must be one of {', '.join(FITS)}")
         return preparation
 
+    @property
+    def enough_px(self) -> int:
+        """A long side beyond this adds nothing to the code: see `read_picture`."""
+        return self.side_px * (MAX_STRIPS if self.fit == "square" else 1)
+
     def __call__(self, image: np.ndarray) -> np.ndarray:
         """The graph's input for a BGR picture."""
         return np.ascontiguousarray(FITS[self.fit](image, self.side_px))[None]
@@ -53,8 +58,7 @@ class StyleEncoder:
         self._prepare = Preparation.of(self.model)
         self._engine = Engine(self.model, backend=backend, threads=threads)
         self.colour_bytes = self._prepare.colour_bytes
-        self.enough_px = self._prepare.side_px * (MAX_STRIPS if self._prepare.fit == "square" else 1)
-        """A long side beyond this adds nothing to the code: see `read_picture`."""
+        self.enough_px = self._prepare.enough_px
 
     def encode(self, image: np.ndarray) -> bytes:
         """The code of a BGR uint8 picture of any size."""

@@ -7,25 +7,13 @@ from collections.abc import Sequence
 import faiss
 import numpy as np
 
-from edgekit.errors import EdgekitError
-from edgekit.style import CODE_BYTES
+from edgekit.records import CODE_BYTES
+from edgekit.style.colour import byte_weights
 
-MAX_COLOUR_WEIGHT = 100.0
 Keys = np.ndarray | Sequence[int]
 
 # Codes sit in parts of at most this many, since one growing array would need twice its size to move.
 _PART_CODES = 1 << 17
-
-
-def byte_weights(colour_bytes: int, colour_weight: float) -> np.ndarray:
-    """The factor on each byte's difference. A colour weight of 1 is plain distance, and 0 ignores colour."""
-    if not 0 <= colour_weight <= MAX_COLOUR_WEIGHT:
-        raise EdgekitError(
-            f"the colour weight must be from 0 to {MAX_COLOUR_WEIGHT:g}, not {colour_weight:g}"
-        )
-    if colour_weight != 1 and not colour_bytes:
-        raise EdgekitError("this style model mixes colour into all 48 bytes, so colour cannot be weighted")
-    return np.where(np.arange(CODE_BYTES) < CODE_BYTES - colour_bytes, 1.0, colour_weight)
 
 
 class _Part:
@@ -35,13 +23,27 @@ class _Part:
         self.codes = faiss.IndexScalarQuantizer(CODE_BYTES, faiss.ScalarQuantizer.QT_8bit_direct)
         self._run_starts = np.zeros(0, np.int32)
         self._run_keys = np.zeros(0, np.int64)
+        self.last_key = 0
 
     def append(self, keys: np.ndarray, codes: np.ndarray) -> None:
         size = self.codes.ntotal
-        starts = np.flatnonzero(np.diff(keys, prepend=self.keys_at(size - 1) if size else keys[0]) != 1)
+        starts = np.flatnonzero(np.diff(keys, prepend=self.last_key if size else keys[0]) != 1)
         self._run_starts = np.append(self._run_starts, starts + size).astype(np.int32)
         self._run_keys = np.append(self._run_keys, keys[starts])
         self.codes.add_sa_codes(codes)
+        self.last_key = int(keys[-1])
+
+    def merged(self, keys: np.ndarray, codes: np.ndarray) -> list["_Part"]:
+        """This part with some codes replaced or put in between; or its pieces, if it has grown too large."""
+        if len(positions := self.positions_of(keys)) == len(keys):
+            self.rows()[positions] = codes
+            return [self]
+        held = self.keys_at(np.arange(self.codes.ntotal))
+        keys, codes = _in_order(np.append(held, keys), np.concatenate([self.rows(), codes]))
+        # Equal pieces have room to spare, so that each further code does not split off a part of its own.
+        count = -(-len(keys) // _PART_CODES)
+        pieces = zip(np.array_split(keys, count), np.array_split(codes, count), strict=True)
+        return [part for piece in pieces for part in _extended([], *piece)]
 
     def rows(self) -> np.ndarray:
         """A view of the codes, good until the next `append`."""
@@ -53,7 +55,7 @@ class _Part:
 
     def positions_of(self, keys: np.ndarray) -> np.ndarray:
         """Where those of the keys are that this part holds."""
-        keys = keys[(keys >= self._run_keys[0]) & (keys <= self.keys_at(self.codes.ntotal - 1))]
+        keys = keys[(keys >= self._run_keys[0]) & (keys <= self.last_key)]
         runs = np.searchsorted(self._run_keys, keys, side="right") - 1
         positions = self._run_starts[runs] + keys - self._run_keys[runs]
         return positions[positions < np.append(self._run_starts[1:], self.codes.ntotal)[runs]]
@@ -82,49 +84,61 @@ class _Part:
         return positions[positions >= 0]
 
 
+def _in_order(keys: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Sorted by key, with only the last row of each."""
+    keys, positions = np.unique(keys[::-1], return_index=True)
+    return keys, rows[::-1][positions]
+
+
+def _extended(parts: list[_Part], keys: np.ndarray, rows: np.ndarray) -> list[_Part]:
+    """Appends codes whose keys ascend from above those of the parts."""
+    while len(keys):
+        if not parts or parts[-1].codes.ntotal >= _PART_CODES:
+            parts.append(_Part())
+        room = _PART_CODES - parts[-1].codes.ntotal
+        parts[-1].append(keys[:room], rows[:room])
+        keys, rows = keys[room:], rows[room:]
+    return parts
+
+
 class CodeIndex:
     """Codes of one model under integer keys. Threads may share it."""
 
     def __init__(self, colour_bytes: int = 0) -> None:
         self.colour_bytes = colour_bytes
-        self._parts: list[_Part] = []
+        self._parts: list[_Part] = []  # in order of their keys
         self._lock = threading.Lock()
 
     def __len__(self) -> int:
         return sum(part.codes.ntotal for part in self._parts)
 
     def add(self, keys: Keys, codes: np.ndarray | bytes) -> None:
-        """Adds codes, as rows or end to end, under new keys. Ascending keys take the least memory."""
+        """Adds codes, as rows or end to end. A key that it holds already gets the new code."""
         keys = np.asarray(keys, np.int64)
         rows = np.frombuffer(codes, np.uint8) if isinstance(codes, bytes) else np.ascontiguousarray(codes)
         rows = rows.reshape(len(keys), CODE_BYTES)
-        if (np.diff(keys) < 0).any():
-            order = np.argsort(keys)
-            keys, rows = keys[order], rows[order]
+        if (keys[1:] <= keys[:-1]).any():
+            keys, rows = _in_order(keys, rows)
         with self._lock:
-            while len(keys):
-                part = self._open_part(int(keys[0]))
-                room = _PART_CODES - part.codes.ntotal
-                part.append(keys[:room], rows[:room])
-                keys, rows = keys[room:], rows[room:]
-
-    def _open_part(self, key: int) -> _Part:
-        for part in reversed(self._parts):
-            if part.codes.ntotal < _PART_CODES and part.keys_at(part.codes.ntotal - 1) < key:
-                return part
-        self._parts.append(_Part())
-        return self._parts[-1]
+            parts: list[_Part] = []
+            for part in self._parts:
+                count = keys.searchsorted(part.last_key, side="right")
+                parts += part.merged(keys[:count], rows[:count]) if count else [part]
+                keys, rows = keys[count:], rows[count:]
+            self._parts = _extended(parts, keys, rows)
 
     def remove(self, keys: Keys) -> None:
         """Forgets those of the keys that it holds."""
+        keys = np.asarray(keys, np.int64)
         with self._lock:
-            for part in list(self._parts):
-                if not len(gone := part.positions_of(np.asarray(keys, np.int64))):
-                    continue
-                self._parts.remove(part)
-                if len(left := np.delete(np.arange(part.codes.ntotal), gone)):
-                    self._parts.append(_Part())
-                    self._parts[-1].append(part.keys_at(left), part.rows()[left])
+            parts: list[_Part] = []
+            for part in self._parts:
+                if len(gone := part.positions_of(keys)):
+                    left = np.delete(np.arange(part.codes.ntotal), gone)
+                    _extended(parts, part.keys_at(left), part.rows()[left])
+                else:
+                    parts.append(part)
+            self._parts = parts
 
     def nearest(
         self, code: bytes, count: int, *, colour_weight: float = 1.0, among: Keys | None = None

@@ -9,6 +9,9 @@ PYRAMID_MIN_PX = 16
 """The paper's descriptor halves a picture four times."""
 MAX_STRIPS = 4
 """A long, thin picture, such as a caption, is cut into this many strips."""
+_TRIM_PX = 100
+_BLANK_STEP = 12
+_MAX_ZOOM = 8
 
 
 def resize(image: np.ndarray, width: int, height: int) -> np.ndarray:
@@ -30,6 +33,27 @@ def fit_long_side(image: np.ndarray, side_px: int) -> np.ndarray:
     return resize(image, width, height)
 
 
+def trim(image: np.ndarray) -> np.ndarray:
+    """Cuts off blank margins, so that a drawing has one code however much paper is around it.
+
+    Blank means without edges, so the paper may have any tint and uneven light. Thin pictures stay whole.
+    """
+    height, width = image.shape[:2]
+    if min(height, width) < 32 or max(height, width) > MAX_STRIPS * min(height, width):
+        return image
+    scale = min(1, _TRIM_PX / max(height, width))
+    small = resize(image, round(width * scale), round(height * scale))
+    steps = cv2.morphologyEx(small, cv2.MORPH_GRADIENT, None)  # type: ignore[call-overload]
+    left, top, wide, tall = cv2.boundingRect(~cv2.inRange(steps, (0,) * 3, (_BLANK_STEP,) * 3))  # type: ignore
+    if max(wide, tall) < max(small.shape[:2]) / _MAX_ZOOM or min(wide, tall) < 4:
+        return image
+    # The gradient reaches one pixel past the ink.
+    x0, x1 = left + (left > 0), left + wide - (left + wide < small.shape[1])
+    y0, y1 = top + (top > 0), top + tall - (top + tall < small.shape[0])
+    x_factor, y_factor = width / small.shape[1], height / small.shape[0]
+    return image[int(y0 * y_factor) : math.ceil(y1 * y_factor), int(x0 * x_factor) : math.ceil(x1 * x_factor)]
+
+
 def fill_square(image: np.ndarray, side_px: int) -> np.ndarray:
     """A square covered with the picture, repeated as needed: padding would be a style of its own.
 
@@ -48,5 +72,5 @@ def fill_square(image: np.ndarray, side_px: int) -> np.ndarray:
     return np.concatenate([row[:, n * side_px : (n + 1) * side_px] for n in range(count)])[:side_px]
 
 
-FITS = {"long_side": fit_long_side, "square": fill_square}
+FITS = {"long_side": fit_long_side, "square": lambda image, side_px: fill_square(trim(image), side_px)}
 """By the name that a model's card gives."""

@@ -87,7 +87,7 @@ def _histograms(graph: GraphBuilder) -> list[str]:
 
 
 def _shares(graph: GraphBuilder, values: str, counted: str, bin_of: np.ndarray, bins: int) -> str:
-    """The share of counted pixels in each bin. `bin_of` maps whole-number values to bins, or past the last."""
+    """The share of counted pixels in each bin. `bin_of` maps whole numbers to bins, or past the last."""
     indices = graph("Cast", graph("Reshape", values, [-1]), to=TensorProto.INT32)
     ones = graph("Cast", graph("Reshape", counted, [-1]), to=TensorProto.FLOAT)
     counts = graph("ScatterElements", np.zeros(len(bin_of)), indices, ones, reduction="add")

@@ -50,6 +50,14 @@ class Collection:
             loose = self.paths[int(self.styles.argmin())]
             raise InputError(f"{loose}: has no style; move it into its style's subfolder")
 
+    def twins_in(self, folder: Path) -> list[Path]:
+        """For each picture, the file at the same place below another folder, whatever its ending."""
+        twins = {path.relative_to(folder).with_suffix(""): path for path in Collection.read(folder).paths}
+        places = [path.relative_to(self.folder).with_suffix("") for path in self.paths]
+        if missing := [place for place in places if place not in twins]:
+            raise InputError(f"{folder}: has no picture named {missing[0]}, which {self.folder} has")
+        return [twins[place] for place in places]
+
     def credits(self) -> list[Credit]:
         """What `credits.json` in the folder lists, for the model's card."""
         path = self.folder / CREDITS_NAME
@@ -63,10 +71,23 @@ class Collection:
             ) from error
 
 
+def joined(collections: Sequence[Collection], *, labelled: bool) -> tuple[list[Path], np.ndarray]:
+    """All the pictures in order of style, and their styles. No style spans two collections."""
+    paths: list[Path] = []
+    styles: list[int] = []
+    for collection in collections:
+        if labelled:
+            collection.require_labels()
+        order = np.argsort(collection.styles, kind="stable")
+        paths += [collection.paths[index] for index in order]
+        styles += (collection.styles[order] + (styles[-1] + 1 if styles else 0)).tolist()
+    return paths, np.array(styles)
+
+
 def for_each(
     paths: Sequence[Path], make_worker: Callable[[], Callable[[Path], Result]], threads: int | None = None
 ) -> list[Result]:
-    """Each file's result. One bad file stops the work: a score or a model must not rest on a silent subset."""
+    """Each file's result. A bad file stops the work: no score or model may rest on a silent subset."""
     results = []
     with progress("Pictures", len(paths)) as advance:
         for _, result in map_in_order(make_worker, paths, threads):

@@ -1,6 +1,6 @@
 """Fits the paper's model to a folder of pictures, which needs no labels unless the weighting is tuned."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, fields, replace
 from pathlib import Path
 from typing import Any
@@ -11,7 +11,7 @@ import numpy as np
 from edgekit.cards import Model
 from edgekit.engine import onnx_runner
 from edgekit.pictures import read_picture
-from edgekit.style import CODE_BYTES
+from edgekit.records import CODE_BYTES
 from edgekit_export.route import Graph, export_model
 from edgekit_export.style.descriptor import (
     PREPARATION,
@@ -20,9 +20,8 @@ from edgekit_export.style.descriptor import (
     histograms_graph,
     weighting_graph,
 )
-from edgekit_export.style.folders import Collection, for_each
-from edgekit_export.style.projection import fit_projection, to_levels
-from edgekit_export.style.scores import score
+from edgekit_export.style.folders import Collection, for_each, joined
+from edgekit_export.style.projection import fit_projection
 
 TOLERANCE_LEVELS = 3.0
 _CHECKS = 8
@@ -34,14 +33,14 @@ def _prepared(path: Path) -> np.ndarray:
     return PREPARATION(read_picture(path, enough_px=PREPARATION.side_px).pixels)
 
 
-def histograms_of(collection: Collection, threads: int | None = None) -> np.ndarray:
+def histograms_of(paths: Sequence[Path], threads: int | None = None) -> np.ndarray:
     content = histograms_graph().SerializeToString()
 
     def make_worker() -> Callable[[Path], np.ndarray]:
         run = onnx_runner(content, 1)
         return lambda path: run([_prepared(path)])[0][0]
 
-    return np.stack(for_each(collection.paths, make_worker, threads))
+    return np.stack(for_each(paths, make_worker, threads))
 
 
 def weigh(shares: np.ndarray, weighting: Weighting) -> np.ndarray:
@@ -72,32 +71,27 @@ def tune(shares: np.ndarray, styles: np.ndarray) -> Weighting:
 
 
 def export_paper(
-    collection: Collection, folder: Path, *, tuned: bool, report: Callable[[str], None], **card: Any
+    collections: Sequence[Collection],
+    folder: Path,
+    *,
+    tuned: bool,
+    report: Callable[[str], None],
+    **card: Any,
 ) -> Model:
-    if tuned:
-        collection.require_labels()
-    shares = histograms_of(collection)
-    weighting = tune(shares, collection.styles) if tuned else Weighting()
+    paths, styles = joined(collections, labelled=tuned)
+    if len(paths) <= CODE_BYTES:
+        report(f"only {len(paths)} pictures, so the code will use fewer than its {CODE_BYTES} dimensions")
+    shares = histograms_of(paths)
+    weighting = tune(shares, styles) if tuned else Weighting()
     report(f"using {weighting}")
     values = weigh(shares, weighting)
     graph = Graph(
         code_graph(weighting, values.mean(axis=0), *fit_projection(values, CODE_BYTES)),
         calibration=[],
-        checks=[_prepared(path) for path in collection.paths[:: -(-len(collection.paths) // _CHECKS)]],
+        checks=[_prepared(path) for path in paths[:: -(-len(paths) // _CHECKS)]],
         tolerance=TOLERANCE_LEVELS,
         quantize=lambda node: False,  # counts of pixels do not fit in 8 bits
         quantize_weights=lambda node: node.op_type == "Gemm",
     )
     preparation = msgspec.to_builtins(PREPARATION) | {"weighting": asdict(weighting)}
     return export_model(folder, {"net": graph}, report, task="style", preparation=preparation, **card)
-
-
-def size_curve(
-    fitted_on: np.ndarray, values: np.ndarray, styles: np.ndarray
-) -> Iterator[tuple[int, int, float]]:
-    """Dimensions, bits and mAP, as in the paper's figure 6."""
-    for dimensions in (16, 32, 48, 64, 80, 128):
-        matrix, offset = fit_projection(fitted_on, dimensions)
-        for bits in (1, 2, 3, 4, 5, 6, 8):
-            levels = to_levels((values @ matrix + offset) / 2 ** (8 - bits), bits)
-            yield dimensions, bits, score(levels, styles).mean_average_precision

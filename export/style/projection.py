@@ -5,18 +5,19 @@ import numpy as np
 _ITQ_ROUNDS = 100
 
 
-def fit_projection(values: np.ndarray, dimensions: int, bits: int = 8) -> tuple[np.ndarray, np.ndarray]:
-    """A matrix and an offset, so that `values @ matrix + offset` spans 0 to 2^bits, as in the paper."""
+def fit_projection(values: np.ndarray, dimensions: int) -> tuple[np.ndarray, np.ndarray]:
+    """A matrix and an offset, so that `values @ matrix + offset` spans 0 to 256, as in the paper."""
     mean = values.mean(axis=0, dtype=np.float64)
     matrix = principal_axes(values - mean, dimensions)
     matrix = matrix @ itq_rotation((values - mean) @ matrix)
     projected = (values - mean) @ matrix
-    scale = 2**bits / max(np.ptp(projected), 1e-9)
+    scale = 256 / max(np.ptp(projected), 1e-9)
     return matrix * scale, -(mean @ matrix + projected.min()) * scale
 
 
-def to_levels(projected: np.ndarray, bits: int = 8) -> np.ndarray:
-    return np.rint(projected).clip(0, 2**bits - 1)
+def to_levels(projected: np.ndarray, bits: int) -> np.ndarray:
+    """Cuts the span from 0 to 256 into 2^bits equal steps."""
+    return np.floor(projected / 2 ** (8 - bits)).clip(0, 2**bits - 1)
 
 
 def principal_axes(centred: np.ndarray, dimensions: int) -> np.ndarray:

@@ -92,6 +92,19 @@ def _clip(c: Converter, node: NodeProto) -> None:
     c.give(node, order, "MINIMUM", [_step(c, "MAXIMUM", [tensor, low], tensor.shape), high])
 
 
+def _normalise(c: Converter, node: NodeProto) -> None:
+    """One that follows a convolution has been folded into it already."""
+    gain, offset, mean, variance = map(c.constant, node.input[1:])
+    gain = gain / np.sqrt(variance + attributes_of(node).get("epsilon", 1e-5))
+    order = c.order_of(node.input[0])
+    factors, terms = (
+        c.writer.constant(values.astype(np.float32).reshape([-1 if axis == 1 else 1 for axis in order]))
+        for values in (gain, offset - mean * gain)
+    )
+    tensor = c.take(node.input[0], order)
+    c.give(node, order, "ADD", [_step(c, "MUL", [tensor, factors], tensor.shape, "Mul"), terms], "Add")
+
+
 def _padding(settings: dict[str, Any], kernel: Sequence[int]) -> int | None:
     """TFLite's name for the node's padding, if it has one that holds at every input size."""
     pads = settings.get("pads", [0] * 4)
@@ -270,6 +283,7 @@ RULES: dict[str, Callable[[Converter, NodeProto], None]] = {
     **dict.fromkeys(_REDUCING, _reduce),
     **dict.fromkeys(("Flatten", "Reshape", "Squeeze", "Unsqueeze"), _reshape),
     **dict.fromkeys(("Gemm", "MatMul"), _dense),
+    "BatchNormalization": _normalise,
     "Clip": _clip,
     "Concat": _concat,
     "Conv": _conv,
