@@ -23,6 +23,7 @@ from edgekit.sources.addresses import is_live, is_path
 from edgekit.sources.frames import Frame
 from edgekit.sources.live import LiveSource, Outage
 from edgekit.store import Watch, Writer, data_folder
+from edgekit.sync.background import background_sync
 
 DEMO_PICTURE = "demo.png"
 RATE_WINDOW_S = 10.0
@@ -53,6 +54,10 @@ class Run:
             self._marks = Marks(config.draw, live=is_live(self.source)) if config.draw else None
             reader = load_reader(config)
             with (
+                # Outside the writer, so that its last send follows the last commit.
+                background_sync(
+                    config.data, config.sync, frame_rate=lambda: self.frame_rate, on_notice=listener.notice
+                ),
                 Writer(
                     config.data, config.storage, on_stored=listener.stored, on_notice=listener.notice
                 ) as writer,
@@ -204,7 +209,7 @@ def _find_files(source: str) -> list[str]:
     path.stat()
     if not path.is_dir() and not path.is_file():
         raise InputError(f"{source}: not a file, a folder or a camera")
-    files = list(pictures.find_pictures(source))
+    files = list(pictures.find_pictures(source, pictures.ENDINGS | video_file.ENDINGS))
     if not files:
         raise InputError(f"{source}: no pictures or videos in this folder")
     return files

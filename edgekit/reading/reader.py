@@ -69,7 +69,7 @@ class LineReader:
             fix = "correct reading.model" if model else "install the 'read' extra again"
             raise ModelError(f"{path}: {error.strerror}; {fix}") from error
         try:
-            self._run = onnx_runner(content, threads)
+            self._run = onnx_runner(content, threads, pooled=False)
             classes = self._run([np.zeros((1, 3, HEIGHT_PX, 4 * STEP_PX), np.float32)])[0].shape[2]
         except Exception as error:  # onnxruntime's errors share no base class
             raise ModelError(f"{path}: not a PP-OCR recogniser in ONNX, or damaged") from error

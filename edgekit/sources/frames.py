@@ -7,6 +7,7 @@ demand, for the size or the part that is wanted.
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
+from typing import Any
 
 import av
 import cv2
@@ -17,6 +18,11 @@ from edgekit.boxes import Box
 MAX_FRAME_PIXELS = 8192 * 4320
 TRACKING_PIXELS = 1_000_000
 """Frames are tracked at no more than this: 720p whole, 1080p at half size."""
+
+# Before version 19, PyAV refuses a video whose title is not UTF-8, unless it is told otherwise.
+ANY_METADATA: dict[str, Any] = (
+    {"metadata_errors": "replace"} if int(av.__version__.split(".")[0]) < 19 else {}
+)
 
 Size = tuple[int, int]
 Corners = Sequence[tuple[float, float]]

@@ -10,7 +10,7 @@ from edgekit.config import CaptureConfig
 from edgekit.errors import InputError
 from edgekit.sources.addresses import STREAM_SCHEMES, escaped
 from edgekit.sources.connection import Connection, RefusedError
-from edgekit.sources.frames import pixel_aspect
+from edgekit.sources.frames import ANY_METADATA, pixel_aspect
 
 OPEN_TIMEOUT_S = 8.0
 
@@ -40,9 +40,7 @@ class StreamConnection(Connection):
             options["ca_file"] = authorities
         timeouts_s = OPEN_TIMEOUT_S, self._capture.stall_s + 1
         try:
-            with av.open(
-                self._url, options=options, timeout=timeouts_s, metadata_errors="replace"
-            ) as container:
+            with av.open(self._url, options=options, timeout=timeouts_s, **ANY_METADATA) as container:
                 yield from self._video_of(container)
         # PyAV's errors hold the address, password and all, so only their cause is passed on.
         except (av.HTTPUnauthorizedError, av.HTTPForbiddenError):

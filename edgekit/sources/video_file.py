@@ -10,7 +10,15 @@ import av
 from av.stream import Disposition
 
 from edgekit.errors import InputError
-from edgekit.sources.frames import MAX_FRAME_PIXELS, Corners, Decoded, Frame, pixel_aspect, prepare_decoder
+from edgekit.sources.frames import (
+    ANY_METADATA,
+    MAX_FRAME_PIXELS,
+    Corners,
+    Decoded,
+    Frame,
+    pixel_aspect,
+    prepare_decoder,
+)
 
 ENDINGS = frozenset(
     {".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi", ".ts", ".m2ts", ".mts", ".mpg", ".mpeg", ".vob", ".flv"}
@@ -63,8 +71,8 @@ class VideoFile:
             problem = "there is no video in this file"
         elif streams[0].codec_context is None:
             problem = "its video is in a codec that cannot be decoded"
-        elif streams[0].codec_context.width * streams[0].codec_context.height > MAX_FRAME_PIXELS:
-            problem = f"{streams[0].codec_context.width} × {streams[0].codec_context.height} is above the limit of 8192 × 4320 pixels"
+        elif (video := streams[0].codec_context).width * video.height > MAX_FRAME_PIXELS:
+            problem = f"{video.width} × {video.height} is above the limit of 8192 × 4320 pixels"
         if problem:
             self._container.close()
             raise InputError(f"{self.name}: {problem}")
@@ -169,7 +177,7 @@ def _open(path: Path, name: str) -> av.container.InputContainer:
         if path.is_file() and not path.stat().st_size:
             raise InputError(f"{name}: the file is empty")
         # Without "file:", FFmpeg would take what comes before a colon in the name for a protocol.
-        return av.open(f"file:{path}", metadata_errors="replace")
+        return av.open(f"file:{path}", **ANY_METADATA)
     except OSError as error:
         raise InputError(f"{name}: {error.strerror}") from error
     except av.FFmpegError as error:

@@ -29,7 +29,7 @@ class Line:
 
 
 class LineFinder:
-    """Iterate over it to do the work: it yields the share done. However that ends, `lines` is whole so far."""
+    """Iterating does the work, and yields the share done. However that ends, `lines` has all so far."""
 
     def __init__(self, path: str, config: Config | None = None) -> None:
         config = config or Config()

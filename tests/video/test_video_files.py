@@ -1,0 +1,141 @@
+"""Videos as cameras, editors and recorders really write them."""
+
+import shutil
+import subprocess
+
+import av
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from edgekit.boxes import ious
+from edgekit.errors import InputError
+from edgekit.sources.video_file import Timeline, VideoFile
+from edgekit.subtitles.lines import LineFinder
+from tests.video.clips import Text
+
+TWO_CUES = [(10, 35, "Gate 12 is open"), (45, 75, "The last ferry has left")]
+X264 = "-c:v libx264 -preset veryfast -crf 20"
+
+
+@pytest.fixture
+def convert(tmp_path, two_cues):
+    if not shutil.which("ffmpeg"):
+        pytest.skip("needs ffmpeg")
+
+    def run(name, options, source=two_cues):
+        command = ["ffmpeg", "-v", "error", "-y", "-i", source, *options.split(), f"file:{tmp_path / name}"]
+        subprocess.run(command, check=True)
+        return tmp_path / name
+
+    return run
+
+
+ORDINARY = {
+    "matroska.mkv": "-c copy",
+    "late.ts": f"{X264} -output_ts_offset 50000",
+    "wrapping.ts": "-c copy -output_ts_offset 95440.5",
+    "late.mkv": "-c copy -output_ts_offset 3600",
+    "b-frames.avi": "-c:v mpeg4 -bf 2 -q:v 2",
+    "ten-bit.mp4": f"{X264} -pix_fmt yuv420p10le",
+    "odd.mkv": f"{X264} -vf scale=641:359 -pix_fmt yuv444p",
+    "odd.webm": "-c:v libvpx -deadline realtime -b:v 2M -vf scale=639:361",
+    "squeezed.mp4": f"{X264} -vf scale=480:360,setsar=4/3",
+    "grey.mkv": "-c:v ffv1 -pix_fmt gray",
+    "rgb.mov": "-c:v qtrle",
+    "full range.avi": "-c:v mjpeg -q:v 2",
+    "dvd.mpg": "-c:v mpeg2video -q:v 2 -bf 2",
+    "with sound.mp4": "-f lavfi -i sine=d=5 -c:v copy",
+    "latin-1 title.mkv": "-c copy -metadata title=caf\udce9",
+    "bare.h264": "-c copy",
+    "字幕 take: 100%d.JPG": "-c copy -f mp4",
+}
+
+
+@pytest.mark.parametrize("name", ORDINARY)
+def test_an_ordinary_file_gives_what_the_clean_one_does(name, convert, two_cues, lines_of):
+    path = convert(name, ORDINARY[name])
+    assert lines_of(path) == TWO_CUES
+    first, clean = (next(iter(VideoFile(file))) for file in (path, two_cues))
+    assert np.abs(np.subtract(first.size, clean.size)).max() <= 1
+    if "grey" not in name:
+        assert np.abs(first.bgr((64, 36)).astype(int) - clean.bgr((64, 36))).mean() < 3
+
+
+def test_colours_are_those_that_were_encoded(clip):
+    bgr = (30, 180, 220)
+    path = clip([], 2, lambda index: np.full((64, 64, 3), bgr, np.uint8))
+    frame = next(iter(VideoFile(path)))
+    assert np.abs(frame.bgr()[9, 9] - np.array(bgr)).max() <= 3
+    assert np.abs(frame.crop((5, 7, 9, 3))[1, 1] - np.array(bgr)).max() <= 3
+
+
+@pytest.mark.parametrize(
+    ("degrees", "turn"), [(90, "transpose=clock"), (180, "hflip,vflip"), (270, "transpose=cclock")]
+)
+def test_rotated_video_gives_upright_boxes(degrees, turn, convert, two_cues, tmp_path):
+    stored = convert("turned.mp4", f"{X264} -vf {turn}")
+    with av.open(stored) as source, av.open(tagged := tmp_path / "tagged.mp4", "w") as target:
+        stream = target.add_stream_from_template(source.streams.video[0])
+        stream.set_display_rotation(degrees)
+        for packet in source.demux():
+            if packet.size:
+                packet.stream = stream
+                target.mux(packet)
+    turned, upright = LineFinder(tagged), LineFinder(two_cues)
+    list(turned), list(upright)
+    assert [line.text for line in turned.lines] == [text for _, _, text in TWO_CUES]
+    assert ious(*([line.box for line in f.lines] for f in (turned, upright))).diagonal().min() > 0.8
+
+
+def test_times_follow_a_variable_rate_with_b_frames(convert, clip, lines_of):
+    source = clip([Text("A late caption", 120, 150)], 150, fps=30)
+    path = convert("vfr.mp4", f"{X264} -bf 3 -vf select=lt(n\\,60)+not(mod(n\\,3)) -fps_mode vfr", source)
+    expected = [n / 30 for n in range(150) if n < 60 or n % 3 == 0]
+    assert [frame.time_s for frame in VideoFile(path)] == pytest.approx(expected, abs=0.002)
+    [(first, last, text)] = lines_of(path, fps=30)
+    assert (first, text) == (120, "A late caption") and 148 <= last <= 150
+
+
+def test_recordings_joined_end_to_end_may_change_size(convert, tmp_path, lines_of):
+    parts = convert("a.ts", X264), convert("b.ts", f"{X264} -s 960x540")
+    (joined := tmp_path / "joined.ts").write_bytes(b"".join(part.read_bytes() for part in parts))
+    assert lines_of(joined) == TWO_CUES + [(first + 75, last + 75, text) for first, last, text in TWO_CUES]
+
+
+@pytest.mark.parametrize("ending", ["mp4", "mkv", "ts"])
+def test_a_damaged_stretch_loses_only_itself(ending, convert, clip, lines_of):
+    source = clip([Text("Before the damage", 5, 30), Text("After the damage", 115, 140)], 150)
+    path = convert(f"damaged.{ending}", "-c copy" + " -cluster_time_limit 900" * (ending == "mkv"), source)
+    content = bytearray(path.read_bytes())
+    start, end = len(content) * 45 // 100, len(content) * 55 // 100
+    content[start:end] = np.random.default_rng(0).bytes(end - start)
+    path.write_bytes(content)
+    assert lines_of(path) == [(5, 30, "Before the damage"), (115, 140, "After the damage")]
+
+
+@pytest.mark.parametrize(("name", "options"), [("cut.mp4", "-movflags faststart"), ("cut.mkv", "")])
+def test_a_file_that_is_cut_short_yields_what_it_has_and_says_so(name, options, convert):
+    path = convert(name, f"-c copy {options}")
+    path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
+    seen = []
+    with pytest.raises(InputError, match=f"{name}: the file is cut short"):
+        seen.extend(frame.time_s for frame in VideoFile(path))
+    assert len(seen) > 10
+
+
+def test_what_is_no_usable_video_is_refused(convert, tmp_path):
+    (notes := tmp_path / "notes.txt").write_text("hello there\n" * 500)
+    (huge := tmp_path / "huge.y4m").write_bytes(b"YUV4MPEG2 W16000 H9000 F25:1 C420\nFRAME\n" + bytes(999))
+    sound = convert("sound.m4a", "-f lavfi -i sine=d=1 -map 1")
+    for path, cause in ((notes, "video"), (huge, "above the limit"), (sound, "no video")):
+        with pytest.raises(InputError, match=f"{path.name}: .*{cause}"):
+            list(VideoFile(path))
+
+
+@given(st.lists(st.none() | st.floats(-100, 100_000), max_size=40), st.booleans())
+def test_times_never_go_back(stamps_s, spliced):
+    timeline = Timeline(3.0, 0.04, spliced=spliced)
+    times_s = [timeline.place(stamp_s) for stamp_s in stamps_s]
+    assert times_s == sorted(set(times_s)) and min(times_s, default=0) >= 0
