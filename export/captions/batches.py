@@ -37,13 +37,19 @@ class _Generated(Dataset[tuple[Tensor, Tensor]]):
 
 
 def _relight(frames: Tensor) -> Tensor:
-    def draw(low: float, high: float, channels: int = 1) -> Tensor:
-        return torch.empty(len(frames), 1, 1, channels, device=frames.device).uniform_(low, high)
+    """Changes saturation, gain, white balance and lift, sometimes swaps red and blue, and adds noise."""
 
-    pixels = torch.where(draw(0, 1) < 0.2, frames.flip(3), frames).float()
-    pixels = torch.lerp(pixels[..., 1:2], pixels, draw(0.7, 1.15))
-    pixels = torch.addcmul(draw(-10, 16), pixels, draw(0.8, 1.08) * draw(0.96, 1.04, 3))
-    return pixels.addcmul_(torch.randn_like(pixels[:1]), draw(-3, 4).relu()).clamp_(0, 255)
+    def draw(low: float, high: float, channels: int = 1) -> Tensor:
+        return torch.empty(len(frames), 1, channels, device=frames.device).uniform_(low, high)
+
+    same = torch.eye(3, device=frames.device)
+    mix = torch.lerp(same[:, 1:2], torch.where(draw(0, 1) < 0.2, same.flip(0), same), draw(0.7, 1.15))
+    mix *= draw(0.8, 1.08) * draw(0.96, 1.04, 3)
+    # Eight pixels to a row: kernels are several times slower on rows of three values.
+    mix = torch.kron(torch.eye(8, device=frames.device)[None], mix.contiguous())
+    pixels = torch.baddbmm(draw(-10, 16), frames.view(len(frames), -1, 24).float(), mix)
+    pixels += torch.randn_like(pixels[:1]) * draw(-3, 4).relu().to(pixels.dtype)
+    return pixels.clamp_(0, 255).view(frames.shape)
 
 
 def make_batches(
@@ -51,9 +57,9 @@ def make_batches(
 ) -> Iterator[tuple[Tensor, Tensor]]:
     """Yields frames and targets for ever."""
     on_gpu = device.type == "cuda"
-    fresh = max(1, size // (8 if on_gpu else 2))
+    fresh = max(1, size // (8 if on_gpu else 4))
     # A quarter of a GPU's free memory goes to replay, at 0.8 MB a frame.
-    capacity = torch.cuda.mem_get_info(device)[0] / 4 / 800_000 if on_gpu else 300
+    capacity = torch.cuda.mem_get_info(device)[0] / 4 / 800_000 if on_gpu else 1000
     loader = DataLoader(
         _Generated(materials, seed, fresh),
         batch_size=None,

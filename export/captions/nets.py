@@ -13,9 +13,9 @@ class _PixelConv(nn.Conv2d):
     """A first layer that centres its pixels. On export that folds into the weights, so it takes bytes."""
 
     def forward(self, pixels: Tensor) -> Tensor:
-        pixels = pixels.float().permute(0, 3, 1, 2)
         if self.training:
-            return super().forward((pixels - 128) / 64)
+            return super().forward((pixels / 64).sub_(2).permute(0, 3, 1, 2))
+        pixels = pixels.float().permute(0, 3, 1, 2)
         weight = self.weight / 64
         return functional.conv2d(pixels, weight, self.bias - 128 * weight.sum((1, 2, 3)), self.stride)
 

@@ -49,11 +49,17 @@ class Overlays:
         em_px *= 1 if face.language in SQUARE else 0.85 if face.language == "ur" else 1.15
         return _Type(face, em_px, case, spacing_em, dice.uniform(0.65, 1.2) if dice.chance(0.4) else 1)
 
-    def _line(self, kind: _Type, length_px: float, vertical: bool = False) -> _Line:
+    def _line(self, kind: _Type, length_px: float, vertical: bool = False, uneven: bool = False) -> _Line:
         stretch = 1 if vertical else kind.stretch
         length_em = min(length_px / kind.em_px / stretch, 48)
         mask = set_line(
-            self.dice, kind.face, length_em, case=kind.case, spacing_em=kind.spacing_em, vertical=vertical
+            self.dice,
+            kind.face,
+            length_em,
+            case=kind.case,
+            spacing_em=kind.spacing_em,
+            vertical=vertical,
+            uneven=uneven,
         )
         scale = kind.em_px / EM_PX
         return _Line(mask, kind.em_px, mask.shape[1] * scale * stretch, mask.shape[0] * scale)
@@ -78,6 +84,26 @@ class Overlays:
         else:
             plate(self.frame.pixels, dice, rect, dice.any_colour())
 
+    def _frieze(self, rect: Rect) -> None:
+        """A decorated band without text, where a line could have been."""
+        dice, pixels, (x, y, width, height) = self.dice, self.frame.pixels, rect
+        if height > 45 or not self._claim((x, y + 1, width, height - 2)):
+            return
+        plate(pixels, dice, rect, dice.any_colour(), plain=dice.chance(0.5))
+        band = pixels[max(0, int(y)) : max(0, int(y + height)), max(0, int(x)) : max(0, int(x + width))]
+        at_px = dice.uniform(0, width / 2) * dice.chance(0.5)
+        end_px, stripes, ink = at_px + dice.uniform(0.2, 1) * width, dice.chance(0.3), dice.any_colour()
+        while band.size and at_px < min(end_px, width):
+            side = height * dice.uniform(0.6, 2.5)
+            if stripes or not self.materials.drawings:
+                start = int(at_px), dice.randint(0, int(height))
+                cv2.line(band, start, (int(at_px + side), dice.choice([start[1], 0])), ink, 2, cv2.LINE_AA)
+            else:
+                sticker(
+                    band, dice, (at_px, (height - side) / 2, side, side), dice.choice(self.materials.drawings)
+                )
+            at_px += side * dice.uniform(0.5, 1.1)
+
     def _block(
         self, lines: list[_Line], anchor: tuple[float, float], align: float, style: str, ground: str
     ) -> None:
@@ -87,6 +113,8 @@ class Overlays:
         gap = max(2.5, em_px * dice.uniform(0.12, 0.6))
         width, height = max(line.width for line in lines), sum(line.height + gap for line in lines) - gap
         left, y = (self.width - width) * anchor[0], (self.height - height) * anchor[1]
+        if dice.chance(0.05):  # sliding in, or cropped for another aspect
+            left = dice.choice([0, self.width - width]) + width * dice.uniform(-0.3, 0.3)
         pad_x, pad_y = em_px * dice.uniform(0.15, 0.9), em_px * dice.uniform(0.12, 0.5)
         whole = left - pad_x, y - pad_y, width + 2 * pad_x, height + 2 * pad_y
         if not self._claim(whole):
@@ -103,6 +131,9 @@ class Overlays:
         for x, y, line_width, line_height in rects if ground == "strips" else ():
             strip = x - pad_x, y - gap / 2 - 1, line_width + 2 * pad_x, line_height + gap + 2
             plate(pixels, dice, strip, colour, plain=True)
+        if style != "subtitle" and dice.chance(0.12):
+            side = height * dice.uniform(0.4, 1.2)
+            self._frieze((whole[0], whole[1] + dice.choice([-side, whole[3]]), whole[2], side))
         if style != "subtitle" and dice.chance(0.22):
             side = min(whole[3], em_px * 2.5) * dice.uniform(0.6, 1.3)
             x = whole[0] - side if dice.chance(0.7) else whole[0] + whole[2]
@@ -138,7 +169,9 @@ class Overlays:
         kind = self._type(dice.scale(15, 54))
         main = dice.chance(0.55)
         longest = self.width * (dice.uniform(0.4, 0.96) if main else dice.uniform(0.1, 0.5))
-        lines = [self._line(kind, longest * dice.uniform(0.7, 1)) for _ in range(dice.choice([1, 1, 1, 2]))]
+        count, uneven = dice.choice([1, 1, 1, 2]), kind.face.language in SQUARE and dice.chance(0.3)
+        longest = kind.em_px * dice.uniform(2, 5) if dice.chance(0.12) else longest
+        lines = [self._line(kind, longest * dice.uniform(0.7, 1), uneven=uneven) for _ in range(count)]
         if dice.chance(0.2):
             small = replace(kind, em_px=max(9, kind.em_px * dice.uniform(0.4, 0.7)))
             lines.insert(dice.choice([0, len(lines)]), self._line(small, longest * 0.6))
@@ -194,11 +227,12 @@ class Overlays:
     def columns(self) -> None:
         dice, pixels = self.dice, self.frame.pixels
         kind = self._type(dice.scale(11, 36), self.materials.typesetter.language(dice, SQUARE))
+        kind = replace(kind, spacing_em=dice.uniform(0.05, 0.4)) if dice.chance(0.25) else kind
         x = self.width * dice.weighted(
             {dice.uniform(0.78, 0.96): 5, dice.uniform(0.1, 0.25): 3, dice.random(): 1}
         )
         top, boxed = self.height * dice.uniform(0.04, 0.3), dice.chance(0.4)
-        make_look = plain_look if boxed else dice.choice([subtitle_look, variety_look])
+        make_look = plain_look if boxed else dice.choice([subtitle_look, variety_look, plain_look])
         for _ in range(dice.choice([1, 1, 2, 2, 3])):
             line = self._line(kind, (self.height - top) * dice.uniform(0.35, 0.9), vertical=True)
             pad = kind.em_px * dice.uniform(0.12, 0.35)
@@ -217,9 +251,9 @@ class Overlays:
         x, y, width, height = rect
         right = x + width
         plate(pixels, dice, rect, colour)
-        if dice.chance(0.3):  # a heading in a box of its own
+        if dice.chance(0.4):  # a heading in a box of its own
             line = self._line(self._type(em_px * dice.uniform(0.7, 1)), em_px * dice.uniform(2, 5))
-            cell = x, y, line.width + em_px * dice.uniform(0.7, 1.5), height
+            cell = x, y, line.width + em_px * dice.scale(0.25, 1.5), height
             plate(pixels, dice, cell, dice.any_colour(), plain=True)
             look = plain_look(dice, mean_colour(pixels, cell))
             corner = x + (cell[2] - line.width) / 2, y + (height - line.height) / 2
@@ -227,7 +261,7 @@ class Overlays:
             x += cell[2]
         kind = self._type(em_px)
         look = (variety_look if dice.chance(0.15) else plain_look)(dice, mean_colour(pixels, rect))
-        x += em_px * dice.uniform(0.25, 1.2)
+        x += em_px * dice.scale(0.15, 1.2)
         while right - x > 3 * em_px:
             room = right - x + (2 * em_px if ticker and right >= self.width else -0.3 * em_px)
             line = self._line(kind, room * min(1, dice.uniform(0.35, 1.35)))
@@ -258,7 +292,9 @@ class Overlays:
             y -= height
             rect = left, y, (right - left) * (dice.uniform(0.2, 0.5) if role == "heading" else 1), height
             colour = dice.any_colour() if dice.chance(0.7) else colour
-            if self._claim(rect):
+            if em_px < 19 and dice.chance(0.12):
+                self._frieze(rect)
+            elif self._claim(rect):
                 self._strap_row(rect, em_px, colour, role == "ticker")
             y -= dice.choice([0, 0, 1, 3])
         for x, room in ((0, left), (right, self.width - right)):

@@ -68,6 +68,18 @@ def _add_pattern(pixels: np.ndarray, dice: Dice) -> None:
                 cv2.rectangle(pixels, (x, y), (int(x + pitch_x * duty), int(y + pitch_y * 0.7)), colour, -1)
 
 
+def _add_lights(pixels: np.ndarray, dice: Dice) -> None:
+    """A city at night, a crowd's phones or glitter: a band of crisp specks."""
+    rows, columns = pixels.shape[:2]
+    middle, spread = rows * dice.uniform(0.3, 1), dice.scale(3, 40)
+    colours = [dice.light() for _ in range(3)]
+    for x, y, length in dice.array(dice.randint(60, 700), 3).tolist():
+        start = int(x * columns), int(middle + spread * (2 * y - 1))
+        cv2.line(
+            pixels, start, (start[0] + int(9 * length**6), start[1]), dice.choice(colours), 1, cv2.LINE_AA
+        )
+
+
 def _sign_face(dice: Dice, materials: Materials, ground: np.ndarray) -> tuple[Frame, np.ndarray]:
     """A board, or bare lettering, seen square on. Returns it with its coverage."""
     face = materials.typesetter.face(dice, materials.typesetter.language(dice))
@@ -205,6 +217,9 @@ def make_scene(dice: Dice, materials: Materials, width: int, height: int) -> Fra
     for _ in range(0 if kind == "graphic" else dice.weighted({0: 5, 1: 2.6, 2: 1.4, 4: 0.8})):
         _add_sign(frame, dice, materials)
     frame.pixels = _grade(frame.pixels, dice)
+    if dice.chance(0.04):
+        frame.pixels //= dice.randint(1, 4)
+        _add_lights(frame.pixels, dice)
     if dice.chance(0.12):
         bars = frame.pixels if dice.chance(0.7) else frame.pixels.swapaxes(0, 1)
         thickness = int(len(bars) * dice.uniform(0.05, 0.2))

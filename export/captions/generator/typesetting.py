@@ -106,19 +106,33 @@ def _pieces(dice: Dice, face: Face, case: str) -> list[str]:
 
 
 def set_line(
-    dice: Dice, face: Face, length_em: float, *, case: str = "", spacing_em: float = 0, vertical: bool = False
+    dice: Dice,
+    face: Face,
+    length_em: float,
+    *,
+    case: str = "",
+    spacing_em: float = 0,
+    vertical: bool = False,
+    uneven: bool = False,
 ) -> np.ndarray:
-    """A line no longer than `length_em`, unless its first glyph is, cropped to its ink."""
+    """A line no longer than `length_em`, unless its first glyph is, cropped to its ink.
+
+    In an `uneven` line some words are smaller, as particles are beside key words on Japanese television.
+    """
     placed: list[tuple[np.ndarray, int, int]] = []
     pen_px, limit_px = 0.0, length_em * EM_PX
     space_px = EM_PX * dice.uniform(*((0.3, 0.9) if face.language in ("ja", "zh") else (0.2, 0.36)))
     full = False
     while not full:
+        size = dice.uniform(0.55, 0.85) if uneven and dice.chance(0.5) else 1
         for text in _pieces(dice, face, case):
             if text == " ":
                 pen_px += space_px + spacing_em * EM_PX
                 continue
             mask, left, top, advance_px = _piece(face.path, text)
+            if size < 1 and min(mask.shape) > 2:
+                mask = cv2.resize(mask, None, fx=size, fy=size, interpolation=cv2.INTER_AREA)
+                left, top, advance_px = round(left * size), round(top * size), advance_px * size
             advance_px = EM_PX if vertical else max(advance_px, 4)
             if full := bool(placed) and pen_px + advance_px > limit_px:
                 break
