@@ -110,6 +110,7 @@ class Filter(msgspec.Struct, frozen=True, kw_only=True):
     kinds: tuple[str, ...] = KINDS
     source: str | None = None
     """A source's name, or a folder that holds it."""
+    exact_source: bool = False
     since_utc_s: float | None = None
     until_utc_s: float | None = None
     from_s: float | None = None

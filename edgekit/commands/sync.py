@@ -1,18 +1,16 @@
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from edgekit.commands._options import Data, Json
 from edgekit.commands._output import print_json, progress, tell
+from edgekit.commands._run_options import ConfigFile
 
 
 def command(
     server: Annotated[str | None, typer.Option(metavar="URL", help="The server's address.")] = None,
     data: Data = None,
-    config_file: Annotated[
-        Path | None, typer.Option("--config", metavar="FILE", help="The configuration, as for `run`.")
-    ] = None,
+    config_file: ConfigFile = None,
     pictures: Annotated[
         bool | None, typer.Option("--pictures/--no-pictures", help="Also send crops and thumbnails.")
     ] = None,

@@ -167,6 +167,13 @@ class Store:
                 count, others = end, others + coded - len(slots)
         return Codes(numbers[:count], codes[:count], others)
 
+    def coded_by_model(self) -> dict[str, int]:
+        """How many codes each style model made."""
+        with self.snapshot():
+            slots = b"".join(blocks.read(self._connection, n)[0] for n in blocks.occupied(self._connection))
+            models = self.query("SELECT identity, id FROM models")
+        return {identity: count for identity, model_id in models if (count := slots.count(model_id))}
+
     def numbers(self, wanted: Filter) -> "np.ndarray":
         """The rising numbers of the records that are wanted."""
         import numpy as np
@@ -241,7 +248,7 @@ class Store:
 def where_of(wanted: Filter) -> tuple[str, list[Any]]:
     conditions, values = kind_and_time_conditions(wanted)
     if wanted.source is not None:
-        condition, names = source_condition("name", wanted.source)
+        condition, names = source_condition("name", wanted.source, wanted.exact_source)
         conditions.append(f"source IN (SELECT id FROM sources WHERE {condition})")
         values += names
     if wanted.text is not None:

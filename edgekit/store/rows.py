@@ -124,8 +124,10 @@ def kind_and_time_conditions(wanted: Filter) -> tuple[list[str], list[Any]]:
     return conditions, values
 
 
-def source_condition(column: str, source: str) -> tuple[str, list[Any]]:
+def source_condition(column: str, source: str, exact: bool) -> tuple[str, list[Any]]:
     """Matches a source by its name, its file's name alone, or a folder that holds it."""
+    if exact:
+        return f"{column} = ?", [storable(source)]
     name = storable(source).removeprefix("./")
     folder = name.rstrip("/") + "/"
     return (
