@@ -21,7 +21,7 @@ from edgekit.tracking.regions import Regions
 Fields = dict[str, Any]
 
 THUMBNAIL_PX = 256
-CROP_THICKNESS_PX, CROP_LENGTH_PX = 40, 800
+CROP_THICKNESS_PX, CROP_LENGTH_PX = 32, 1600
 JPEG_QUALITY = 70
 
 

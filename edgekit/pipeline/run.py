@@ -8,24 +8,26 @@ from contextlib import closing
 from functools import partial
 from itertools import groupby
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from edgekit import pictures
 from edgekit.config import Config
 from edgekit.errors import InputError
 from edgekit.parallel import map_in_order
 from edgekit.pipeline.listener import Listener, Listeners
-from edgekit.pipeline.marks import Marks
+from edgekit.pipeline.marks import ContactSheet, Marks
 from edgekit.pipeline.models import Models, load_reader
 from edgekit.pipeline.recorder import Marker, Recorder
 from edgekit.pipeline.stills import Still, describe_still, is_picture
+from edgekit.records import Filter, Record
 from edgekit.sources import video_file
 from edgekit.sources.addresses import is_live, is_path
 from edgekit.sources.frames import Frame
 from edgekit.sources.live import LiveSource, Outage
-from edgekit.store import Watch, Writer, data_folder
+from edgekit.store import Store, Watch, Writer, data_folder
 from edgekit.sync.background import background_sync
 
-DEMO_PICTURE = "demo.png"
+DEMO, DEMO_PICTURE = "demo", "demo.png"
 RATE_WINDOW_S = 10.0
 
 
@@ -46,6 +48,8 @@ class Run:
         """Of a live source: the frames processed per second, lately."""
         self._listener = Listeners(listeners)
         self._threads = config.threads or os.cpu_count() or 1
+        self._done, self._total, self._known = 0, 1, 0
+        self._demo_ids: set[str] = set()
 
     def run(self) -> None:
         config, listener = self.config, self._listener
@@ -59,7 +63,7 @@ class Run:
                     config.data, config.sync, frame_rate=lambda: self.frame_rate, on_notice=listener.notice
                 ),
                 Writer(
-                    config.data, config.storage, on_stored=listener.stored, on_notice=listener.notice
+                    config.data, config.storage, on_stored=self._on_stored, on_notice=listener.notice
                 ) as writer,
             ):
                 self._writer = writer
@@ -68,7 +72,7 @@ class Run:
                 )
                 self._models = self._load_models()
                 listener.started()
-                if self.source == "demo":
+                if self.source == DEMO:
                     self._run_demo()
                 elif is_live(self.source):
                     self._run_live()
@@ -76,7 +80,7 @@ class Run:
                     self._run_files(files)
 
     def _run_files(self, files: list[str]) -> None:
-        self._done, self._total, self._known = 0, len(files), 0
+        self._total = len(files)
         for are_pictures, paths in groupby(files, is_picture):
             if are_pictures:
                 self._run_pictures(self._unfinished(paths))
@@ -92,11 +96,12 @@ class Run:
             self._listener.notice(f"{self.source}: {what} in the store; `edgekit list` shows the records")
 
     def _unfinished(self, paths: Iterable[str]) -> Iterator[tuple[str, Watch]]:
+        recipe = _unique_recipe() if self._marks else self._models.recipe
         for path in paths:
             if self.stop.is_set():
                 return
             try:
-                watch = self._writer.watch_file(path, recipe=self._models.recipe)
+                watch = self._writer.watch_file(path, recipe=recipe)
             except InputError as error:
                 self._listener.failed(error)
             else:
@@ -183,22 +188,27 @@ class Run:
         )
 
     def _run_demo(self) -> None:
-        from tempfile import TemporaryDirectory
-
-        from edgekit.pipeline.marks import ContactSheet
         from edgekit.sources.demo import write_demo
 
-        sheet = ContactSheet(self._marker("demo"))
-        # Never marked as done, so that each run shows its records; they are revised, not repeated.
-        watch = self._writer.watch_file("demo", key="demo", recipe=str(time.time_ns()))
+        sheet = ContactSheet(self._marker(DEMO))
+        watch = self._writer.watch_file(DEMO, key=DEMO, recipe=_unique_recipe())
         assert watch
-        self._done, self._total = 0, 1
         with TemporaryDirectory() as folder:
             write_demo(clip := Path(folder) / "demo.mp4")
             self._run_video(str(clip), watch, sheet.add, self._video_progress)
         self._writer.flush()
+        # A second demo changes nothing in the store, and should still show what was found.
+        with Store(self.config.data) as store:
+            for record in store.records(Filter(source=DEMO)):
+                if record.id not in self._demo_ids:
+                    self._listener.stored(record)
         if sheet.save(picture := data_folder(self.config.data) / DEMO_PICTURE):
             self._listener.notice(f"The captions are marked in {picture}")
+
+    def _on_stored(self, record: Record) -> None:
+        if self.source == DEMO:
+            self._demo_ids.add(record.id)
+        self._listener.stored(record)
 
     def _marker(self, source: str) -> Marker | None:
         return partial(self._marks.save_frame, source) if self._marks else None
@@ -213,3 +223,8 @@ def _find_files(source: str) -> list[str]:
     if not files:
         raise InputError(f"{source}: no pictures or videos in this folder")
     return files
+
+
+def _unique_recipe() -> str:
+    """Makes a file run although it is done. Its records are revised, not repeated."""
+    return str(time.time_ns())

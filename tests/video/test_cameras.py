@@ -167,7 +167,11 @@ def test_a_clock_that_jumps_moves_utc_and_nothing_else(camera_program, listed, t
         def stored(self, record):
             if record.kind == "caption":
                 seen.append(record)
-                (stop if record.utc_trusted else is_set).set()
+                is_set.set()
+
+        def alive(self):
+            if seen and listed(tmp_path / "store", "caption")[0].utc_trusted:
+                stop.set()
 
     config = Config(source="csi", data=str(tmp_path / "store"), capture=CaptureConfig(size=(640, 360)))
     (guard := threading.Timer(60, stop.set)).start()
