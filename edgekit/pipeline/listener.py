@@ -15,6 +15,9 @@ class Listener:
     def alive(self) -> None:
         """A frame or picture has been processed, or the run has polled a source that it is waiting for."""
 
+    def watching(self, seen: bool) -> None:
+        """A live source has given its first frame or come back (True), or has been lost (False)."""
+
     def progress(self, done: float) -> None:
         """The share of the files, from 0 to 1, that is done. A live source has none."""
 
@@ -44,6 +47,10 @@ class Listeners(Listener):
     def alive(self) -> None:
         for listener in self._listeners:
             listener.alive()
+
+    def watching(self, seen: bool) -> None:
+        for listener in self._listeners:
+            listener.watching(seen)
 
     def progress(self, done: float) -> None:
         for listener in self._listeners:

@@ -169,12 +169,14 @@ class Run:
                     if isinstance(item, Frame):
                         if lost or source.frames == 1:
                             self._listener.notice("{}: watching at {} × {}".format(source.name, *item.size))
+                            self._listener.watching(True)
                         lost = None
                         recorder.feed(item)
                     elif isinstance(item, Outage) and item.cause != lost:
                         recorder.interrupt()
                         watch.outage(lost := item.cause)
                         self._listener.notice(f"{source.name}: {lost}; trying again")
+                        self._listener.watching(False)
                     self._listener.alive()
                     if (waited_s := time.monotonic() - counted_s) > RATE_WINDOW_S:
                         self.frame_rate = (source.frames - counted) / waited_s

@@ -72,7 +72,7 @@ def _lettering(text: str) -> tuple[np.ndarray, np.ndarray]:
     return cv2.cvtColor(pixels[..., 0], cv2.COLOR_GRAY2BGR), pixels[..., 1].astype(np.float32) / 255
 
 
-def _frames() -> Iterator[np.ndarray]:
+def demo_frames() -> Iterator[np.ndarray]:
     layers = [_lettering(text) for _, _, text in CUES]
     for scene in range(len(_PALETTES)):
         view = landscape((SIZE[0] + SCENE_S * FPS, SIZE[1]), scene)
@@ -87,4 +87,4 @@ def _frames() -> Iterator[np.ndarray]:
 
 
 def write_demo(path: Path) -> None:
-    write_video(path, _frames(), FPS)
+    write_video(path, demo_frames(), FPS)
