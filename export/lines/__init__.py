@@ -1,0 +1,1 @@
+"""Defines, trains and scores the line-art models."""
