@@ -81,6 +81,11 @@ async def require_device(server: TheServer, bearer: _Bearer) -> int:
     return device
 
 
+async def device_name(server: TheServer, bearer: _Bearer) -> str:
+    """As `require_device`, but gives the name."""
+    return (await _admit(server, bearer, "device")).name
+
+
 async def require_viewer(server: TheServer, bearer: _Bearer) -> None:
     await _admit(server, bearer, "viewer")
 

@@ -40,12 +40,12 @@ class _Problem(msgspec.Struct):
 
 class Link:
     def __init__(self, config: SyncConfig) -> None:
-        url = _checked_url(config)
+        url = checked_url(config)
         self.server = str(url).rstrip("/")
-        self._client = httpx.Client(
+        self.client = httpx.Client(
             base_url=url,
             headers={
-                "Authorization": f"Bearer {_token(config)}",
+                "Authorization": f"Bearer {checked_token(config)}",
                 "User-Agent": f"edgekit/{edgekit.__version__}",
                 "Accept-Encoding": "identity",
             },
@@ -57,7 +57,7 @@ class Link:
         self.sent_bytes = 0
 
     def close(self) -> None:
-        self._client.close()
+        self.client.close()
 
     def exchange(self, path: str, message: msgspec.Struct) -> wire.Receipt:
         body = wire.pack(message)
@@ -65,7 +65,7 @@ class Link:
         content = bytearray()
         try:
             headers = {"Content-Type": wire.MEDIA_TYPE}
-            with self._client.stream("POST", path, content=body, headers=headers) as response:
+            with self.client.stream("POST", path, content=body, headers=headers) as response:
                 for chunk in response.iter_raw():
                     content += chunk
                     if len(content) > wire.MAX_BODY_BYTES:
@@ -78,13 +78,13 @@ class Link:
                 ) from error
             raise PassingError(f"{self.server}: no answer ({error or type(error).__name__})") from error
         if response.status_code != 200:
-            raise self._failure(response, bytes(content))
+            raise self.failure(response, bytes(content))
         try:
             return wire.unpack(bytes(content), wire.Receipt)
         except wire.WireError as error:  # such as a hotel network's sign-in page
             raise PassingError(f"{self.server}: the answer is no receipt: {error}") from error
 
-    def _failure(self, response: httpx.Response, content: bytes) -> SyncError:
+    def failure(self, response: httpx.Response, content: bytes) -> SyncError:
         status = response.status_code
         try:
             detail = msgspec.json.decode(content, type=_Problem).detail
@@ -103,7 +103,7 @@ class Link:
         return SyncError(message)
 
 
-def _checked_url(config: SyncConfig) -> httpx.URL:
+def checked_url(config: SyncConfig) -> httpx.URL:
     if not config.server:
         raise SyncError("no server is named; give --server URL, or set server under [sync]")
     try:
@@ -131,7 +131,7 @@ def is_loopback(host: str) -> bool:
         return host == "localhost"
 
 
-def _token(config: SyncConfig) -> str:
+def checked_token(config: SyncConfig) -> str:
     token = (os.environ.get("EDGEKIT_TOKEN") or config.token or "").strip()
     if not token:
         raise SyncError(

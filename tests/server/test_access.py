@@ -25,7 +25,7 @@ def test_every_route_but_health_needs_its_own_role(server):
     routes = [(m, path) for path, methods in server.get("/openapi.json")["paths"].items() for m in methods]
     assert len(routes) > 10
     for method, path in routes:
-        wrong_role = server.viewer_token if path.startswith("/v1/sync") else device
+        wrong_role = server.viewer_token if path.startswith(("/v1/sync", "/v1/updates/")) else device
         answers = [
             server.client.request(method, path, headers=bearer(t)).status_code for t in ("no", wrong_role)
         ]

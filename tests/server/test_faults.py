@@ -43,7 +43,7 @@ def test_a_restored_server_is_filled_again_by_a_device_with_nothing_new(tmp_path
         sender.send_backlog()
     shutil.rmtree(folder)
     with running(tmp_path / "backup") as restored, sender:
-        sender.link._client.base_url = restored.url
+        sender.link.client.base_url = restored.url
         sender.send_backlog(0)
         assert restored.held() == as_json(card)
         assert sender.acknowledged == 17 + 7
