@@ -67,10 +67,6 @@ class Model:
         digest = hashlib.sha256("".join(sorted(self.card.files.values())).encode()).hexdigest()
         return f"{self.card.name}-{digest[:8]}"
 
-    @property
-    def is_shipped(self) -> bool:
-        return self.folder.resolve().is_relative_to(SHIPPED.resolve())
-
     def read(self, file_name: str) -> bytes:
         """Returns one of the model's files, checked against the card."""
         path = self.folder / file_name

@@ -3,6 +3,7 @@
 Generating a frame costs far more than a GPU step on it, so each is used several times.
 """
 
+import os
 from collections.abc import Iterator
 
 import cv2
@@ -14,7 +15,9 @@ from torch.utils.data import DataLoader, Dataset
 from edgekit_export.captions.generator.dice import Dice
 from edgekit_export.captions.generator.frames import make_frame
 from edgekit_export.captions.generator.materials import Materials
+from edgekit_export.captions.nets import Net
 from edgekit_export.captions.targets import make_targets
+from edgekit_export.learning import Plan
 
 SIZES = {(640, 352): 0.62, (352, 640): 0.11, (544, 416): 0.14, (736, 320): 0.05, (480, 480): 0.08}
 """Working sizes of the usual aspects, and each one's share."""
@@ -52,11 +55,13 @@ def _relight(frames: Tensor) -> Tensor:
     return pixels.clamp_(0, 255).view(frames.shape)
 
 
-def make_batches(
-    materials: Materials, *, seed: int, first_step: int, size: int, device: torch.device, workers: int
+def _batches(
+    materials: Materials, seed: int, first_step: int, size: int, device: torch.device
 ) -> Iterator[tuple[Tensor, Tensor]]:
     """Yields frames and targets for ever."""
     on_gpu = device.type == "cuda"
+    # On a CPU the net's own steps need every core.
+    workers = max(1, (os.cpu_count() or 1) - 2) if on_gpu else 0
     fresh = max(1, size // (8 if on_gpu else 4))
     # A quarter of a GPU's free memory goes to replay, at 0.8 MB a frame.
     capacity = torch.cuda.mem_get_info(device)[0] / 4 / 800_000 if on_gpu else 1000
@@ -83,3 +88,15 @@ def make_batches(
         chosen[:fresh] = torch.arange(at, at + fresh, device=device)
         frames, targets = (ring[chosen] for ring in rings[shape])
         yield _relight(frames), targets
+
+
+def losses(
+    net: Net, materials: Materials, plan: Plan, device: torch.device, first_step: int
+) -> Iterator[Tensor]:
+    """The net's loss on one batch after another, in bfloat16 where the processor is faster at that."""
+    fast_bfloat16 = device.type == "cuda" or bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+    batches = _batches(materials, plan.seed, first_step, plan.batch, device)
+    while True:
+        with torch.autocast(device.type, torch.bfloat16, enabled=fast_bfloat16):
+            loss = net.loss(*next(batches))
+        yield loss

@@ -1,7 +1,6 @@
 """`edgekit-export train captions` and `eval captions`."""
 
 import shlex
-import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -50,22 +49,21 @@ def train(
     from edgekit.cards import find_model
     from edgekit.errors import InputError
     from edgekit_export.captions.recipe import Sources, train_model
-    from edgekit_export.captions.training import Plan
+    from edgekit_export.learning import Plan
+    from edgekit_export.route import typed_command
 
     if not footage and not backgrounds:
         raise InputError("nothing to learn from; give labelled frames, --backgrounds, or both")
     sources = Sources(footage or (), backgrounds or (), drawings or (), fonts or ())
     if learning_rate is None:
         learning_rate = 4e-3 if from_scratch else 1e-4
-    # A card travels with its model, so it does not say where things lie on this computer.
-    words = [Path(word).name if Path(word).is_absolute() else word for word in sys.argv[1:]]
     train_model(
         find_model("captions", model),
         sources,
         Plan(steps, batch, learning_rate, seed, minutes),
         output,
         from_scratch=from_scratch,
-        command=shlex.join(["edgekit-export", *words]),
+        command=typed_command(),
         report=tell,
     )
     print(f"Wrote {output}. Use it with --model {shlex.quote(str(output.resolve()))}")

@@ -2,23 +2,28 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import torch
 
 from edgekit.cards import Model, find_model
-from edgekit.errors import InputError
 from edgekit_export.captions import inputs
+from edgekit_export.captions.batches import losses
 from edgekit_export.captions.credits import credits_for
 from edgekit_export.captions.exporting import export_net
 from edgekit_export.captions.generator.materials import Materials
 from edgekit_export.captions.generator.typesetting import Typesetter, common_words
 from edgekit_export.captions.nets import LineNet, PatchNet
-from edgekit_export.captions.training import Plan, fit, load_weights, save_weights
-
-WEIGHTS_NAME = "weights.safetensors"
-CHECKPOINT_NAME = "checkpoint.pt"
-_SHIPPED_WEIGHTS = Path(__file__).parent.parent / "weights"
+from edgekit_export.learning import (
+    CHECKPOINT_NAME,
+    WEIGHTS_NAME,
+    Plan,
+    fit,
+    load_weights,
+    save_weights,
+    weights_of,
+)
 
 
 @dataclass(frozen=True)
@@ -27,15 +32,6 @@ class Sources:
     backgrounds: Sequence[Path] = ()
     drawings: Sequence[Path] = ()
     fonts: Sequence[Path] = ()
-
-
-def _weights_of(model: Model) -> Path:
-    """Shipped weights are kept out of the runtime package; a user's lie beside the model."""
-    shipped = _SHIPPED_WEIGHTS / f"captions-{model.folder.name}.safetensors"
-    beside = model.folder / WEIGHTS_NAME
-    if not beside.exists() and not model.is_shipped:
-        raise InputError(f"{model.folder}: has no {WEIGHTS_NAME} to train on from")
-    return beside if beside.exists() else shipped
 
 
 def train_model(
@@ -52,7 +48,7 @@ def train_model(
     torch.manual_seed(plan.seed)
     net = PatchNet() if start.card.preparation.get("method") == "patches" else LineNet()
     if not from_scratch:
-        load_weights(net, _weights_of(start))
+        load_weights(net, weights_of(start))
     fonts = inputs.find_fonts(sources.fonts)
     materials = Materials(
         Typesetter(fonts, common_words()),
@@ -62,11 +58,7 @@ def train_model(
     )
     report(f"{len(materials.footage)} frames, {len(materials.photos)} backgrounds, {len(fonts)} fonts")
     folder.mkdir(parents=True, exist_ok=True)
-
-    def show(done: float, step: int, loss: float) -> None:
-        report(f"{done:4.0%}  step {step}  loss {loss:.3f}")
-
-    fit(net, materials, plan, folder / CHECKPOINT_NAME, show)
+    fit(net, partial(losses, net, materials, plan), plan, folder / CHECKPOINT_NAME, report)
     save_weights(net, folder / WEIGHTS_NAME)
     pictures = [*sources.footage, *sources.backgrounds, *sources.drawings]
     credits = credits_for(pictures, fonts, [] if from_scratch else start.card.training_data)

@@ -1,5 +1,5 @@
 import json
-from pathlib import Path
+from functools import partial
 
 import numpy as np
 import pytest
@@ -10,7 +10,8 @@ from edgekit import CaptionDetector
 from edgekit.cards import find_model
 from edgekit.errors import InputError
 from edgekit.pictures import write_picture
-from edgekit_export.captions import training
+from edgekit_export import learning
+from edgekit_export.captions.batches import losses
 from edgekit_export.captions.generator.dice import Dice
 from edgekit_export.captions.generator.frames import make_frame
 from edgekit_export.captions.generator.materials import Materials
@@ -77,26 +78,31 @@ def test_eval_draws_what_was_missed(edgekit_export, inputs, tmp_path):
 def test_a_net_trains_from_scratch_and_runs_as_int8_tflite(inputs, tmp_path, name):
     sources = Sources(backgrounds=[inputs / "studio"], fonts=[inputs / "fonts"])
     start = find_model("captions", name)
-    model = train_model(start, sources, training.Plan(3, 2, 1e-3), tmp_path, from_scratch=True)
+    model = train_model(start, sources, learning.Plan(3, 2, 1e-3), tmp_path, from_scratch=True)
     assert model.card.preparation == start.card.preparation
     assert CaptionDetector(tmp_path / "net.int8.tflite").detect(scene(320, 180), threshold=0.99) == []
 
 
 def test_an_interrupted_run_goes_on_and_learns(materials, tmp_path, monkeypatch):
-    monkeypatch.setattr(training, "_CHECKPOINT_EVERY_S", 0)
+    monkeypatch.setattr(learning, "_CHECKPOINT_EVERY_S", 0)
     torch.manual_seed(0)
-    plan, checkpoint, losses = training.Plan(24, 2, 4e-3), Path(tmp_path / "checkpoint.pt"), {}
+    plan, seen = learning.Plan(24, 2, 4e-3), {}
 
-    def report(done, step, loss):
-        assert step not in losses
-        losses[step] = loss
-        if step == 5:
+    def report(line):
+        _, _, step, _, loss = line.split()
+        assert int(step) not in seen
+        seen[int(step)] = float(loss)
+        if step == "5":
             raise KeyboardInterrupt
 
+    def fit(plan):
+        net = LineNet()
+        learning.fit(net, partial(losses, net, materials, plan), plan, tmp_path / "checkpoint.pt", report)
+
     with pytest.raises(KeyboardInterrupt):
-        training.fit(LineNet(), materials, plan, checkpoint, report)
+        fit(plan)
     with pytest.raises(InputError, match="other settings"):
-        training.fit(LineNet(), materials, training.Plan(9, 2, 4e-3), checkpoint, report)
-    training.fit(LineNet(), materials, plan, checkpoint, report)
-    assert list(losses) == list(range(1, 25))
-    assert np.median(list(losses.values())[-8:]) < np.median(list(losses.values())[:8])
+        fit(learning.Plan(9, 2, 4e-3))
+    fit(plan)
+    assert list(seen) == list(range(1, 25))
+    assert np.median(list(seen.values())[-8:]) < np.median(list(seen.values())[:8])

@@ -153,8 +153,8 @@ class Overlays:
         kind = self._type(dice.triangular(7, 32, 15))
         kind = replace(kind, case="upper" if dice.chance(0.12) else "")
         lengths = [self.width * dice.uniform(0.15, 0.92) for _ in range(dice.weighted({1: 6, 2: 4, 3: 0.3}))]
-        if dice.chance(0.13):
-            lengths[-1] = kind.em_px * dice.uniform(1, 3.3)
+        if dice.chance(0.22):
+            lengths[-1] = kind.em_px * dice.uniform(1, 3.6)
         lines = [self._line(kind, length) for length in lengths]
         if len(lines) == 2 and dice.chance(0.35):
             lines[1] = self._line(replace(self._type(max(7, kind.em_px * 0.65), "en"), case=""), lengths[1])

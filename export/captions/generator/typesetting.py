@@ -22,6 +22,7 @@ LANGUAGES |= {"ar": 4, "ur": 5, "hi": 2, "he": 1}
 SQUARE = ("ja", "zh", "ko")
 _SHAPED = ("ar", "ur", "he", "hi")  # drawn by the word, since their letters change with their neighbours
 _MARKS = {"ja": "、。！？…「」♪～・!?", "zh": "，。！？：“”《》、", "ko": "!?.,~'♥"}
+_LEADS = {"ja": "一二「", "zh": "一二“《", "en": '"I('}
 
 
 def common_words() -> dict[str, list[str]]:
@@ -42,6 +43,7 @@ class Face:
     words: Sequence[str]
     marks: str
     digits: str
+    leads: str
 
 
 @lru_cache(maxsize=512)
@@ -76,7 +78,8 @@ class Typesetter:
                 if len(writable) > 0.7 * len(vocabulary):
                     marks = "".join(sorted(glyphs & set(_MARKS.get(language, ".,,.!?:'-"))))
                     borrowed = language not in SQUARE and not glyphs.isdisjoint("の的이")
-                    face = Face(path, language, writable, marks, digits)
+                    leads = "".join(sorted(glyphs & set(_LEADS.get(language, ""))))
+                    face = Face(path, language, writable, marks, digits, leads)
                     self._faces.setdefault(language, {})[face] = 0.25 if borrowed else 1
         if not self._faces:
             raise InputError("none of the fonts can write any of the languages; give others with --fonts")
@@ -123,9 +126,12 @@ def set_line(
     pen_px, limit_px = 0.0, length_em * EM_PX
     space_px = EM_PX * dice.uniform(*((0.3, 0.9) if face.language in ("ja", "zh") else (0.2, 0.36)))
     full = False
+    # A lone stroke or an opening bracket is easily left out of the box.
+    lead = [dice.choice(face.leads)] if face.leads and dice.chance(0.08) else []
     while not full:
         size = dice.uniform(0.55, 0.85) if uneven and dice.chance(0.5) else 1
-        for text in _pieces(dice, face, case):
+        pieces, lead = lead + _pieces(dice, face, case), []
+        for text in pieces:
             if text == " ":
                 pen_px += space_px + spacing_em * EM_PX
                 continue
