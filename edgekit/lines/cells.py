@@ -38,7 +38,7 @@ def cell_features(voter: Voter, dark: np.ndarray) -> np.ndarray:
 
 
 def first_centre_px(design: Design) -> float:
-    """Where the first output looks. A window net is not padded, so that it sees nothing outside its window."""
+    """Where the first output looks. A window net is not padded, so it sees nothing outside its window."""
     return (WINDOW_PX if design.method == "window-net" else STRIDE_PX) / 2
 
 

@@ -120,9 +120,7 @@ def train_tables(
         for page in pages if mining or not crops else ():
             collect(page)
         sides = [(np.concatenate(positives[label]), np.concatenate(negatives[label])) for label in labels]
-        report(
-            f"boosting on {sum(len(s[0]) for s in sides):,} positives, {sum(len(s[1]) for s in sides):,} negatives"
-        )
+        report(f"boosting on {sum(len(plus) + len(minus) for plus, minus in sides):,} windows")
         # A blank window stands in where pages have no other ink.
         tables = [boost(plus, np.r_[minus, 0 * plus[:1]], rounds) for plus, minus in sides]
     return as_graph(tables, sides[0][0])

@@ -1,5 +1,7 @@
 """The default detectors' networks. `edgekit.lines.cells` describes their input and output."""
 
+from itertools import pairwise
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -7,6 +9,8 @@ from torch.nn import functional
 from edgekit.lines.cells import CHANNELS
 from edgekit.lines.design import Design
 
+OUTPUT_RANGE = (-8.0, 8.0)
+"""Beyond this a logit no longer matters, so int8 spends no steps there."""
 _INPUT_SCALE = 1 / 64
 
 
@@ -23,7 +27,7 @@ class _PageTrunk(nn.Module):
     def __init__(self) -> None:
         super().__init__()
         widths = (CHANNELS, 32, 48, 64)
-        self.down = nn.ModuleList(_layer(a, b, 3, 2, 1) for a, b in zip(widths, widths[1:], strict=False))
+        self.down = nn.ModuleList(_layer(a, b, 3, 2, 1) for a, b in pairwise(widths))
         self.same = nn.ModuleList(_layer(width, width, 3, 1, 1) for width in widths[1:])
         self.wide = _layer(64, 64, 3, 1, 2, 2)
         self.up = nn.ModuleList([_layer(64, 48, 1), _layer(48, 32, 3, 1, 1)])
@@ -83,4 +87,4 @@ class Folded(nn.Module):
             net.head.weight.add_(net.upright.weight)
 
     def forward(self, cells: Tensor) -> Tensor:
-        return self.layers(cells.float().permute(0, 3, 1, 2)).permute(0, 2, 3, 1)
+        return self.layers(cells.float().permute(0, 3, 1, 2)).permute(0, 2, 3, 1).clamp(*OUTPUT_RANGE)

@@ -13,7 +13,7 @@ from edgekit.lines.hbop import Voter
 from edgekit_export.graphs import from_torch
 from edgekit_export.learning import Plan, fit
 from edgekit_export.lines.examples import IGNORED, Page
-from edgekit_export.lines.nets import Folded, LineNet
+from edgekit_export.lines.nets import OUTPUT_RANGE, Folded, LineNet
 from edgekit_export.lines.sheets import Sheet, SheetMaker
 from edgekit_export.route import Graph
 
@@ -21,8 +21,7 @@ _BACKGROUND, _DOUBTFUL = -1, -2
 # Places whose logit is lower than this and that hold nothing are left out of the loss, which halves its cost.
 _SETTLED_LOGIT = -4.0
 _FALSE_ALARM_LOGIT = -1.0
-_LOGIT_RANGE = (-8.0, 8.0)
-_TOLERANCE = 0.8
+_TOLERANCE = 0.5
 
 
 def _bands(design: Design, size_px: float) -> list[int]:
@@ -120,5 +119,4 @@ def as_graph(net: LineNet, maker: SheetMaker, samples: int) -> Graph:
     axes = {"cells": {1: "rows", 2: "columns"}, "places": {1: "place_rows", 2: "place_columns"}}
     model = from_torch(Folded(net), {"cells": checks[0]}, ["places"], axes)
     logits = next(node.output[0] for node in reversed(model.graph.node) if node.op_type == "Conv")
-    # The files are compared after clipping, since int8 saturates where a logit no longer matters.
-    return Graph(model, sheets, checks, _TOLERANCE, ranges={logits: _LOGIT_RANGE})
+    return Graph(model, sheets, checks, _TOLERANCE, ranges={logits: OUTPUT_RANGE})
