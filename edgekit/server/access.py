@@ -35,11 +35,13 @@ class Server:
     """Requests a second for each token, by role."""
     allowances: dict[str, tuple[float, float]] = field(default_factory=dict)
 
+    def __post_init__(self) -> None:
+        self._fleet = Fleet(self.database)
+
     def catalogue(self) -> Catalogue:
         """The fleet; but until it has a device, the store in the data folder, if there is one."""
-        fleet = Fleet(self.database)
-        own = (self.folder / FILE_NAME).exists() and not fleet.has_devices()
-        return OwnStore(self.folder) if own else fleet
+        own = (self.folder / FILE_NAME).exists() and not self._fleet.has_devices()
+        return OwnStore(self.folder) if own else self._fleet
 
     def spend(self, holder: Holder) -> None:
         """A token bucket. It runs on the event loop, and so needs no lock."""

@@ -23,11 +23,13 @@ _ENTRIES = f"""
         EXISTS (SELECT 1 FROM pictures WHERE pictures.seq = records.seq)
     FROM records"""
 _MISSED_HEARTBEATS = 3
+_MANY_TALLIES, _TALLIES_KEPT_S = 1000, 10
 
 
 class Fleet(Catalogue):
     def __init__(self, database: Database) -> None:
         self._database = database
+        self._coded: tuple[float, dict[str, int]] = 0.0, {}
 
     def keys(self, query: Query, limit: int, after: Cursor | None = None) -> list[Cursor]:
         where, values, *_ = self._selection(query)
@@ -77,8 +79,16 @@ class Fleet(Catalogue):
         return [Tally(name, kind_name(kind), model, count) for name, kind, model, count in rows if count]
 
     def coded_by_model(self) -> dict[str, int]:
-        rows = self._rows("SELECT model, sum(records) FROM tallies WHERE model != '' GROUP BY model")
-        return {model: int(count) for model, count in rows if count}
+        if time.monotonic() < self._coded[0]:
+            return self._coded[1]
+        rows = self._rows(
+            "SELECT model, sum(records), count(*) FROM tallies WHERE model != '' GROUP BY model"
+        )
+        counts = {model: int(count) for model, count, _ in rows if count}
+        # For thousands of devices, summing anew would take longer than the search that asks.
+        if sum(row[2] for row in rows) > _MANY_TALLIES:
+            self._coded = time.monotonic() + _TALLIES_KEPT_S, counts
+        return counts
 
     def devices(self) -> list[Device]:
         rows = self._rows(

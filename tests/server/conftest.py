@@ -14,7 +14,7 @@ def postgres():
 @pytest.fixture(scope="session", params=["sqlite", "postgres"])
 def new_database(request):
     """Gives the address of an empty database of each kind: None for SQLite."""
-    return request.getfixturevalue("postgres").new_database if request.param == "postgres" else lambda: None
+    return request.getfixturevalue("postgres").new_schema if request.param == "postgres" else lambda: None
 
 
 @pytest.fixture

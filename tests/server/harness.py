@@ -153,3 +153,10 @@ class Postgres:
         with psycopg.connect(self.url("postgres"), autocommit=True) as connection:
             connection.execute(f"CREATE DATABASE {name} {options}")
         return self.url(name)
+
+    def new_schema(self):
+        """As empty as a new database, and far quicker to make and remove."""
+        name = f"test_{next(self._names)}"
+        with psycopg.connect(self.url("postgres"), autocommit=True) as connection:
+            connection.execute(f"CREATE EXTENSION IF NOT EXISTS vector; CREATE SCHEMA {name}")
+        return f"{self.url('postgres')}&options=-csearch_path%3D{name},public"

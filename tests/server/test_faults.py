@@ -84,7 +84,7 @@ def test_devices_at_once_through_two_server_processes(tmp_path, new_database):
 
 
 def test_the_server_outlasts_a_crash_of_postgres(tmp_path, postgres):
-    with running(tmp_path / "server", postgres.new_database()) as server:
+    with running(tmp_path / "server", postgres.new_schema()) as server:
         config = server.device()
         fill(tmp_path / "card", 5)
         server.database._pool.timeout = 0.2

@@ -38,9 +38,7 @@ def card(tmp_path_factory):
 @pytest.fixture(scope="module", params=["sqlite", "postgres", "moved", "own store"])
 def server(request, card, tmp_path_factory):
     folder = card if request.param == "own store" else tmp_path_factory.mktemp("server")
-    url = (
-        request.getfixturevalue("postgres").new_database() if request.param in ("postgres", "moved") else None
-    )
+    url = request.getfixturevalue("postgres").new_schema() if request.param in ("postgres", "moved") else None
     if request.param != "own store":
         with running(folder, url if request.param == "postgres" else None) as first:
             sync(card, first.device(DEVICE, pictures=True))

@@ -1,7 +1,7 @@
 import { get } from "./api.js";
 import { address, clock, counted, duration, el, iso, localTime } from "./parts.js";
 
-const RANGES = [["Hour", 3600], ["Day", 86400], ["Week", 604800], ["Month", 2592000]];
+const RANGES = [["Hour", 3600], ["Day", 86400], ["Week", 604800], ["Month", 2592000], ["Year", 31536000]];
 const TICKS = 5;
 
 function tickLabel(lane, time_s) {
