@@ -55,6 +55,38 @@ def load_weights(net: torch.nn.Module, path: Path) -> None:
         raise InputError(f"{path}: not the weights of this net") from error
 
 
+class _Muon(torch.optim.Optimizer):
+    """Muon (Jordan et al., 2024), which evens out the directions in each layer's step, scaled as Adam's are.
+
+    torch's own takes no convolutions. Biases and gains get Adam's step.
+    """
+
+    def __init__(self, net: torch.nn.Module) -> None:
+        super().__init__(net.parameters(), {"lr": 0.0})
+
+    @torch.no_grad()
+    def step(self) -> None:  # type: ignore[override]
+        rate = self.param_groups[0]["lr"]
+        for weights in self.param_groups[0]["params"]:
+            state, slope = self.state[weights], weights.grad
+            if not state:
+                state.update(mean=torch.zeros_like(slope), square=slope.square())
+            state["mean"].lerp_(slope, 0.1)
+            if weights.dim() < 2:
+                weights.addcdiv_(
+                    state["mean"], state["square"].lerp_(slope.square(), 0.02).sqrt() + 1e-8, value=-rate
+                )
+                continue
+            matrix = slope.lerp(state["mean"], 0.9).reshape(len(weights), -1)
+            matrix = matrix / (matrix.norm() + 1e-7)
+            for _ in range(5):  # Newton-Schulz steps towards the nearest orthogonal matrix
+                gram = matrix @ matrix.T
+                matrix = matrix.addmm(gram.addmm(gram, gram, beta=-4.775, alpha=2.0315), matrix, beta=3.4445)
+            weights.mul_(1 - 0.1 * rate).sub_(
+                matrix.view(weights.shape), alpha=0.2 * rate * max(matrix.shape) ** 0.5
+            )
+
+
 def fit(
     net: torch.nn.Module, losses: Losses, plan: Plan, checkpoint: Path, report: Callable[[str], None]
 ) -> None:
@@ -62,11 +94,7 @@ def fit(
     device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
     torch.backends.cudnn.benchmark = True
     net.to(device, memory_format=torch.channels_last).train()  # type: ignore[call-overload]
-    groups = [
-        {"params": [p for p in net.parameters() if p.dim() > 1], "weight_decay": 0.05},
-        {"params": [p for p in net.parameters() if p.dim() <= 1], "weight_decay": 0.0},
-    ]
-    optimizer = torch.optim.AdamW(groups, betas=(0.9, 0.99), fused=device.type == "cuda")
+    optimizer = _Muon(net)
     step, spent_s, done = 0, 0.0, 0.0
     if checkpoint.exists():
         saved = torch.load(checkpoint, map_location=device)

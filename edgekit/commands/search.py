@@ -1,4 +1,5 @@
 import re
+from enum import Enum
 from pathlib import Path
 from typing import Annotated
 
@@ -13,6 +14,11 @@ from edgekit.errors import InputError
 MAX_HITS = 100_000
 
 
+class Likeness(str, Enum):
+    style = "style"
+    shape = "shape"
+
+
 def _parse_box(text: str) -> tuple[int, int, int, int]:
     """As typed, or as copied from JSON."""
     numbers = re.split(r"\s*,\s*|\s+", text.strip("[]() "))
@@ -24,8 +30,11 @@ def _parse_box(text: str) -> tuple[int, int, int, int]:
 
 def command(
     like: Annotated[
-        str | None, typer.Option(metavar="PICTURE|ID", help="Find the style of this picture or record.")
+        str | None, typer.Option(metavar="PICTURE|ID", help="Find what resembles this picture or record.")
     ] = None,
+    by: Annotated[
+        Likeness, typer.Option(help="What --like compares: style codes, or the shapes of lines (HBOP).")
+    ] = Likeness.style,
     text: Text = None,
     box: Annotated[
         str | None, typer.Option(metavar="X,Y,W,H", help="Use only this part of the picture.")
@@ -55,8 +64,11 @@ def command(
 
     if like is None and text is None:
         raise InputError("give --like PICTURE|ID, --text WORDS, or both")
-    if like is None and (box or colour_weight != 1):
-        raise InputError("--box and --colour-weight go with --like")
+    if like is None and (box or colour_weight != 1 or by is Likeness.shape):
+        raise InputError("--by, --box and --colour-weight go with --like")
+    if by is Likeness.shape and colour_weight != 1:
+        raise InputError("shapes have no colour; leave out --colour-weight")
+    region = None if box is None else _parse_box(box)
     wanted = make_filter(kinds, source, since, until, from_s, to_s, text)
     with Store(data) as store:
         hits: list[tuple[Record, float | None]]
@@ -65,10 +77,13 @@ def command(
             if len(hits) > limit:
                 tell(f"more records match than these {limit:,}; raise --limit")
                 hits.pop()
+        elif by is Likeness.shape:
+            from edgekit.lines.search import nearest_shapes
+
+            hits = list(nearest_shapes(store, like, wanted, limit, box=region, backend=backend.value))
         else:
             from edgekit.style.search import StyleSearch, query_code
 
-            region = None if box is None else _parse_box(box)
             code = query_code(store, like, region, backend=backend.value, threads=threads or 1)
             search = StyleSearch(store, wanted)
             hits = list(search.nearest(code, limit, colour_weight=colour_weight))

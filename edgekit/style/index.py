@@ -135,7 +135,8 @@ class CodeIndex:
             for part in self._parts:
                 if len(gone := part.positions_of(keys)):
                     left = np.delete(np.arange(part.codes.ntotal), gone)
-                    _extended(parts, part.keys_at(left), part.rows()[left])
+                    fits = parts and parts[-1].codes.ntotal + len(left) <= _PART_CODES
+                    parts += _extended([parts.pop()] if fits else [], part.keys_at(left), part.rows()[left])
                 else:
                     parts.append(part)
             self._parts = parts

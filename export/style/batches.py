@@ -102,15 +102,15 @@ class Batches:
     def draw(self, groups: int) -> Batch:
         invented = int(groups * self._invented)
         chosen = self._real.draw(groups - invented)
-        style = Chance(len(chosen), GROUP, self._device)
         pictures = self._pictures[chosen].permute(0, 3, 1, 2).contiguous() / 255
         on_paper = self._on_paper[chosen].view(-1, 1, 1, 1).float()
-        pictures = pictures.lerp(pictures.flip(3), style.each().sometimes(0.3) * on_paper)
-        changed = style.sometimes(RECOLOURED)
-        pictures = pictures.lerp(recolour(pictures, style), changed)
+        mirrored = Chance(len(chosen), 1, self._device).sometimes(0.3) * on_paper
+        pictures = pictures.lerp(pictures.flip(3), mirrored)
         new_labels = -1 - torch.arange(groups * GROUP, device=self._device) // GROUP
         lines = self._styles[chosen]
-        looks = torch.where(changed.flatten() > 0, new_labels[: len(chosen)], lines)
+        changed = int((groups - invented) * RECOLOURED) * GROUP
+        pictures[:changed] = recolour(pictures[:changed], Chance(changed, GROUP, self._device))
+        looks = torch.cat([new_labels[:changed], lines[changed:]])
         if invented:
             style = Chance(invented * GROUP, GROUP, self._device)
             # Some recipes are shown on drawings of all kinds, since the subject is no part of a style.
@@ -119,5 +119,8 @@ class Batches:
             pictures = torch.cat([pictures, repaint(self._layers[source], self._facts[source], style)])
             on_paper = torch.cat([on_paper, on_paper.new_ones(style.pictures, 1, 1, 1)])
             lines, looks = (torch.cat([labels, new_labels[len(chosen) :]]) for labels in (lines, looks))
-        chance = Chance(len(pictures), 1, self._device)
-        return Batch(photograph(reframe(pictures, on_paper, chance), on_paper, chance) * 255, lines, looks)
+        # In each group, one picture is moved, one photographed, one both, and one left as it is.
+        place = torch.arange(len(pictures), device=self._device).view(-1, GROUP)
+        for change, members in ((reframe, place[:, :2].flatten()), (photograph, place[:, 1:3].flatten())):
+            pictures[members] = change(pictures[members], on_paper[members])
+        return Batch(pictures * 255, lines, looks)

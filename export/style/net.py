@@ -1,7 +1,7 @@
 """The default style model: a small network from pixels to 48 bytes.
 
-Line and texture come from a trunk that sees only grey, and colour from a branch that sees only single
-places. So each has its own bytes, and a search can weigh one against the other.
+Line and texture come from a trunk that sees only grey, and colour from a branch that sees only a coarse
+copy. So each has its own bytes, and a search can weigh one against the other.
 """
 
 import torch
@@ -12,7 +12,7 @@ from edgekit.records import CODE_BYTES
 from edgekit.style.encoder import Preparation
 
 PREPARATION = Preparation("square", 160, colour_bytes=14)
-LEVELS_PER_UNIT = 190.0
+LEVELS_PER_UNIT = 180.0
 """Each part of a code has a length of at most 1, and hardly ever two thirds of that along one axis."""
 _GREY_SHARES = (0.114, 0.587, 0.299)
 
@@ -32,8 +32,8 @@ def _head(inputs: int, hidden: int, outputs: int) -> nn.Sequential:
 
 
 def _pooled(maps: Tensor) -> Tensor:
-    """How much of each feature there is, anywhere. The root lets rare ones count, as in the paper."""
-    return (maps.mean((2, 3)).float() + 0.01).sqrt()
+    """Each feature's amount and its peak. In logarithms a ratio, such as ink to edges, is a difference."""
+    return torch.cat([(maps.mean((2, 3)).float() + 0.02).log(), maps.amax((2, 3)).float()], 1)
 
 
 def _unit(values: Tensor) -> Tensor:
@@ -49,12 +49,12 @@ class StyleNet(nn.Module):
                 nn.Sequential(_layer(1, 16, 4, 2), _layer(16, 32, stride=2), _layer(32, 32)),
                 nn.Sequential(_layer(32, 64, stride=2), _layer(64, 64), _layer(64, 64)),
                 nn.Sequential(_layer(64, 96, stride=2), _layer(96, 96), _layer(96, 96)),
-                nn.Sequential(_layer(96, 128, stride=2), _layer(128, 192, 1)),
+                nn.Sequential(_layer(96, 128, stride=2), _layer(128, 160, 1)),
             ]
         )
-        self.line_head = _head(32 + 64 + 96 + 192, 192, CODE_BYTES - PREPARATION.colour_bytes)
-        self.palette = nn.Sequential(_layer(3, 32, 1), _layer(32, 64, 1), _layer(64, 96, 1))
-        self.colour_head = _head(2 * 96, 128, PREPARATION.colour_bytes)
+        self.line_head = _head(2 * (32 + 64 + 96 + 160), 160, CODE_BYTES - PREPARATION.colour_bytes)
+        self.palette = nn.Sequential(_layer(3, 32, 1), _layer(32, 64, 2, 2), _layer(64, 128, 1))
+        self.colour_head = _head(2 * 128, 128, PREPARATION.colour_bytes)
         self.colour_share = nn.Parameter(torch.tensor(0.0))
 
     def forward(self, bgr: Tensor) -> tuple[Tensor, Tensor]:
@@ -70,7 +70,7 @@ class StyleNet(nn.Module):
             maps = stage(maps)
             amounts.append(_pooled(maps))
         colours = self.palette(1 - small / white)
-        colour = self.colour_head(torch.cat([_pooled(colours), colours.amax((2, 3)).float()], 1))
+        colour = self.colour_head(_pooled(colours))
         return _unit(self.line_head(torch.cat(amounts, 1))), _unit(colour) * self.colour_share.sigmoid()
 
 

@@ -30,5 +30,7 @@ def itq_rotation(centred: np.ndarray) -> np.ndarray:
     rotation = np.linalg.qr(np.random.default_rng(0).normal(size=(size, size)))[0]
     for _ in range(_ITQ_ROUNDS):
         left, _, right = np.linalg.svd(centred.T @ np.sign(centred @ rotation))
-        rotation = left @ right
+        rotation, previous = left @ right, rotation
+        if np.array_equal(rotation, previous):
+            break
     return rotation

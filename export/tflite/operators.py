@@ -82,6 +82,13 @@ def _elementwise(c: Converter, node: NodeProto) -> None:
     c.give(node, order, _ELEMENTWISE[node.op_type], [c.take(name, order) for name in node.input], options)
 
 
+def _reciprocal(c: Converter, node: NodeProto) -> None:
+    order = c.order_of(node.input[0])
+    c.give(
+        node, order, "DIV", [c.writer.constant(np.ones((), np.float32)), c.take(node.input[0], order)], "Div"
+    )
+
+
 def _clip(c: Converter, node: NodeProto) -> None:
     order = c.order_of(node.input[0])
     tensor = c.take(node.input[0], order)
@@ -293,6 +300,7 @@ RULES: dict[str, Callable[[Converter, NodeProto], None]] = {
     "GlobalAveragePool": _global_average,
     "Pad": _pad,
     "QuantizeLinear": Converter.quantize,
+    "Reciprocal": _reciprocal,
     "Resize": _resize,
     "ScatterElements": _histogram,
     "Slice": _slice,

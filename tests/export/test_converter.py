@@ -14,7 +14,7 @@ ELEMENTWISE = {
         name: lambda g, x, n=name: g(n, x)
         for name in ("Abs", "Exp", "Floor", "Neg", "Relu", "Round", "Sigmoid", "Tanh")
     },
-    **{name: lambda g, x, n=name: g(n, g("Add", g("Abs", x), 0.5)) for name in ("Log", "Sqrt")},
+    **{name: lambda g, x, n=name: g(n, g("Add", g("Abs", x), 0.5)) for name in ("Log", "Reciprocal", "Sqrt")},
     **{
         name: lambda g, x, n=name: g(n, x, np.array([1.0, 2, -3, 4]).reshape(4, 1, 1))
         for name in (
