@@ -145,6 +145,8 @@ class CodeIndex:
         self, code: bytes, count: int, *, colour_weight: float = 1.0, among: Keys | None = None
     ) -> list[tuple[int, float]]:
         """The keys and distances of the nearest codes, best first; of all, or of those `among` some keys."""
+        # One query cannot use more threads, and idle ones would spin. The setting is the calling thread's.
+        faiss.omp_set_num_threads(1)
         weights = byte_weights(self.colour_bytes, colour_weight)
         query = np.frombuffer(code, np.uint8).reshape(CODE_BYTES).astype(np.float64)
         allowed = None if among is None else np.asarray(among, np.int64)
