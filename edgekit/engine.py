@@ -12,6 +12,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
+import msgspec
 import numpy as np
 
 from edgekit.cards import Model
@@ -25,7 +26,8 @@ _TENSORRT, _CUDA, _CPU = "TensorrtExecutionProvider", "CUDAExecutionProvider", "
 class Engine:
     """One loaded graph.
 
-    `backend` is `auto`, `onnx` or `tflite`, and `precision` is `auto`, `int8` or `float`.
+    `backend` is `auto`, `onnx` or `tflite`, and `precision` is `auto`, `int8` or `float`. `auto` takes the
+    winner of `edgekit bench` on this machine or, if that has not timed the model, int8 on onnxruntime.
     `threads=None` leaves the number of threads to the runtime.
     """
 
@@ -47,10 +49,12 @@ class Engine:
             if backend not in ("auto", file_backend):
                 raise ModelError(f"{model.chosen_file} cannot run on the {backend} back end")
             backend = file_backend
+        if "auto" in (backend, precision):
+            backend, precision = _fastest(model, graph, backend, precision)
         self.backend = "onnx" if backend == "auto" else backend
         if precision == "auto":
             # TensorRT refuses onnxruntime's int8 graphs, and CUDA would run them on the CPU.
-            precision = "float" if self.backend == "onnx" and _gpu_providers() else "int8"
+            precision = "float" if self.backend == "onnx" and gpu_providers() else "int8"
         self.precision = precision
         file_name = f"{graph}.{precision}.{self.backend}"
         content = model.read(file_name)
@@ -63,7 +67,47 @@ class Engine:
         return self._run(inputs)
 
 
-def _gpu_providers() -> list[str]:
+def rankings_file() -> Path:
+    """Where `edgekit bench` keeps its result: one for each processor, since cards move between boards."""
+    cpu = Path("/sys/devices/system/cpu")
+    facts = [cpu / "modalias", cpu / "cpu0/regs/identification/midr_el1"]
+    processor = b"".join(path.read_bytes() for path in facts if path.exists())
+    return _cache_folder() / f"bench-{hashlib.sha256(processor).hexdigest()[:8]}.json"
+
+
+def read_rankings() -> dict[str, list[tuple[str, str]]]:
+    """Back ends and precisions, fastest first, by model identity."""
+    try:
+        return msgspec.json.decode(rankings_file().read_bytes(), type=dict[str, list[tuple[str, str]]])
+    except (OSError, ValueError, msgspec.DecodeError):
+        return {}
+
+
+def installed_backends() -> list[str]:
+    return ["onnx", "tflite"] if tflite_package() else ["onnx"]
+
+
+def _fastest(model: Model, graph: str, backend: str, precision: str) -> tuple[str, str]:
+    for each_backend, each_precision in read_rankings().get(model.identity, ()):
+        if (
+            backend in ("auto", each_backend)
+            and precision in ("auto", each_precision)
+            and f"{graph}.{each_precision}.{each_backend}" in model.card.files
+            and each_backend in installed_backends()
+        ):
+            return each_backend, each_precision
+    return backend, precision
+
+
+def _cache_folder() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "edgekit"
+
+
+def tflite_package() -> str | None:
+    return next((name for name in ("ai_edge_litert", "tflite_runtime") if find_spec(name)), None)
+
+
+def gpu_providers() -> list[str]:
     import onnxruntime
 
     return [name for name in (_TENSORRT, _CUDA) if name in onnxruntime.get_available_providers()]
@@ -72,14 +116,10 @@ def _gpu_providers() -> list[str]:
 def _tensorrt_options(content: bytes) -> dict[str, Any]:
     import onnxruntime
 
-    # TensorRT's built engines fit one model and one runtime, and it does not check either.
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-    folder = (
-        cache
-        / "edgekit"
-        / "tensorrt"
-        / f"{hashlib.sha256(content).hexdigest()[:16]}-{onnxruntime.__version__}"
-    )
+    # TensorRT's built engines fit one model, one runtime and one JetPack, and it checks none of them.
+    jetpack = Path("/etc/nv_tegra_release")
+    digest = hashlib.sha256(content + (jetpack.read_bytes() if jetpack.exists() else b"")).hexdigest()
+    folder = _cache_folder() / "tensorrt" / f"{digest[:16]}-{onnxruntime.__version__}"
     folder.mkdir(parents=True, exist_ok=True)
     return {"trt_engine_cache_enable": True, "trt_engine_cache_path": str(folder)}
 
@@ -98,7 +138,7 @@ def onnx_runner(content: bytes, threads: int | None, *, use_gpu: bool = False, p
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     providers = [
         (name, _tensorrt_options(content) if name == _TENSORRT else {})
-        for name in (_gpu_providers() if use_gpu else [])
+        for name in (gpu_providers() if use_gpu else [])
     ]
     session = onnxruntime.InferenceSession(content, options, providers=[*providers, (_CPU, {})])
     names = [node.name for node in session.get_inputs()]
@@ -107,8 +147,7 @@ def onnx_runner(content: bytes, threads: int | None, *, use_gpu: bool = False, p
 
 def tflite_runner(content: bytes, threads: int | None) -> Runner:
     """Loads a TFLite file, on ai-edge-litert or else on its predecessor tflite-runtime."""
-    package = next((name for name in ("ai_edge_litert", "tflite_runtime") if find_spec(name)), None)
-    if package is None:
+    if not (package := tflite_package()):
         raise MissingExtraError("the tflite back end", "tflite")
     interpreter_class = import_module(f"{package}.interpreter").Interpreter
     loaded: dict[tuple[tuple[int, ...], ...], tuple[Any, list[int], list[int]]] = {}
