@@ -16,6 +16,7 @@ _PAPER_STEP_PX, _PAPER_REACH = 4, 4
 _DEEPEST_SHADE = 0.3
 # Below this contrast, stretching would turn the grain of an empty sheet into lines.
 _FAINTEST_STROKE = 0.2
+_GRAIN = 3  # grey levels, which count for much in a dim corner
 _LEVELS = np.arange(256.0)
 
 
@@ -65,12 +66,12 @@ def _paper(grey: np.ndarray) -> np.ndarray:
 def darkness(grey: np.ndarray, size: tuple[int, int] | None = None) -> np.ndarray:
     """The picture at `size`, with bare paper at 0 and a typical stroke at about 200."""
     # Shrinking fades thin lines, and averages the grain away with them.
-    faintest = _FAINTEST_STROKE / max(1, grey.size / math.prod(size or grey.shape)) ** 0.25
+    faintest = _FAINTEST_STROKE / max(1, grey.size / math.prod(size or grey.shape) / 2) ** 0.25
     grey = resize(grey, size) if size else grey
     if is_light_on_dark(grey):
         grey = 255 - grey
     height, width = grey.shape
-    coarse = _paper(grey)
+    coarse = np.maximum(_paper(grey), _GRAIN) - np.uint8(_GRAIN)
     brightest = int(coarse.max())
     if brightest < 16:
         return np.zeros_like(grey)
