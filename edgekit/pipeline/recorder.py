@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from edgekit.boxes import Box, ious
+from edgekit.boxes import Box
 from edgekit.pipeline.errands import Errands
 from edgekit.pipeline.models import Models, SourceReader
 from edgekit.sources.frames import Frame
@@ -79,14 +79,14 @@ class Recorder:
         track = event.track
         if event.stage is Stage.BEGAN:
             fields = self._models.describe_caption(*track.picture())
-            self._described[track] = track.box, track.strength
+            self._described[track] = track.box, track.contrast
             self._ids[track] = self._watch.add(
                 "caption", track.start_s, box=track.box, score=track.score, **fields
             )
         elif event.stage is Stage.LEGIBLE:
             image, box = track.picture()
-            first_box, first_strength = self._described.pop(track)
-            if ious([first_box], [track.box])[0, 0] < 0.85 or track.strength > 1.15 * first_strength:
+            first_box, first_contrast = self._described.pop(track)
+            if first_box != track.box or track.contrast > 1.15 * first_contrast:
                 self._watch.revise(
                     self._ids[track], box=track.box, **self._models.describe_caption(image, box)
                 )

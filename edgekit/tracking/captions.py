@@ -13,8 +13,9 @@ import numpy as np
 
 from edgekit.boxes import Box, overlap_areas, scale_box
 from edgekit.sources.frames import Frame
-from edgekit.tracking.gate import ChangeGate
-from edgekit.tracking.regions import Regions, continues, join_pieces, union
+from edgekit.tracking.gate import ChangeGate, reduced
+from edgekit.tracking.regions import Regions, continues, join_pieces, share_a_row, union
+from edgekit.tracking.short_lines import find_spots, is_short, second_look
 from edgekit.tracking.track import Seen, Track
 
 if TYPE_CHECKING:
@@ -71,8 +72,11 @@ class CaptionTracker:
         self._history: deque[Seen] = deque()
         self._tracks: list[Track] = []
         self._ended: deque[Track] = deque(maxlen=MAX_TRACKS)
+        self._checked: deque[np.ndarray] = deque(maxlen=2)
         self._checked_s = -np.inf
-        self._looks_owed = 0
+        self._rows: deque[Box] = deque(maxlen=8)
+        """Where the last few captions were."""
+        self._look_owed = False
 
     @property
     def showing(self) -> list[Track]:
@@ -121,7 +125,7 @@ class CaptionTracker:
                 events += self._finish(track)
                 if track.announced:
                     self._ended.append(track)
-                    self._looks_owed = max(self._looks_owed, 1)
+                    self._look_owed = True
             elif was_missing and track.missing_since_s is None:
                 # It was a false alarm, so what was taken for its successor is the line itself.
                 for other in _overlapping(track.box, self._tracks):
@@ -138,9 +142,15 @@ class CaptionTracker:
                 return []
             if not self._is_believed(track) or track.has_drifted():
                 return []
-            track.announced = True
+            self._announce(track)
             stages.insert(0, Stage.BEGAN)
+        if not track.legible:
+            track.settle()
         return [Event(stage, track) for stage in stages]
+
+    def _announce(self, track: Track) -> None:
+        track.announced = True
+        self._rows.append(track.box)
 
     def _is_believed(self, track: Track) -> bool:
         """The detector's word is enough, if it keeps to it. A line seen to appear needs less of it."""
@@ -151,15 +161,15 @@ class CaptionTracker:
     def _check(self, frame: Frame, previous: np.ndarray, *, sparse: bool) -> list[Event]:
         present = [track for track in self._tracks if track.missing_since_s is None]
         undecided = any(len(track.scores) < 2 and not track.moved_in for track in present)
+        now = reduced(frame.grey)
         # When frames are far apart, each is all there is to see of a short caption.
-        if self._gate.opens(
-            frame.time_s,
-            frame.grey,
-            frame.grey if sparse else previous,
-            forced=undecided or self._looks_owed > 0,
-        ):
-            self._looks_owed = max(0, self._looks_owed - 1)
+        before = now if sparse else reduced(previous)
+        earlier = self._checked[0] if self._checked else now
+        self._checked.append(now)
+        if self._gate.opens(frame.time_s, now, before, earlier, forced=undecided or self._look_owed):
+            self._look_owed = False
             self._look(frame, present)
+        self._look_again(frame, find_spots(frame, now, before, earlier), present)
         events = []
         for track in list(self._tracks):
             if track.missing_since_s is not None or track.legible:
@@ -171,10 +181,10 @@ class CaptionTracker:
                 if track.has_drifted() or not any(track.scores[-3:]):
                     self._tracks.remove(track)
                 elif self._is_believed(track):
-                    track.announced = True
+                    self._announce(track)
                     events.append(Event(Stage.BEGAN, track))
             if track.announced and shown_s >= self._legible_after_s:
-                track.legible = True
+                track.settle()
                 events.append(Event(Stage.LEGIBLE, track))
         return events
 
@@ -195,9 +205,36 @@ class CaptionTracker:
                 matches[track] = union(own, box) if len(owners) == 1 else own, best
         for track in present:
             seen, score = matches.get(track, (None, 0.0))
-            track.scores = [*track.scores[-7:], score]
+            track.scores = [*track.scores[-7:], max(score, track.second_score or 0)]
             if seen and not track.legible:
                 track.add_box(frame, seen)
+
+    def _look_again(self, frame: Frame, spots: list[Box], present: list[Track]) -> None:
+        """Gives short lines a second look: new ones, and those that the detector was unsure of."""
+        for spot in spots[:2]:
+            if self._regions.admit(spot, frame.size) and not _overlapping(spot, present):
+                self._begin(frame, spot, present)
+        unsure = [
+            t
+            for t in present
+            if t.second_score is None and t.score < self._detector.threshold and not t.announced
+        ]
+        # Repeating flatters anything, so it is only for what came as a caption comes, or where they do.
+        hopeful = [
+            track
+            for track in unsure
+            if is_short(track.box)
+            and (track.appeared or any(share_a_row(track.box, row) for row in self._rows))
+        ]
+        if hopeful:
+            self.looks += 1
+            scores = second_look(self._detector, frame, [track.box for track in hopeful])
+            for track, score in zip(hopeful, scores, strict=True):
+                track.second_score = score
+                track.scores = [score, score] if score else track.scores
+        for track in unsure:
+            if not track.scores:
+                self._tracks.remove(track)
 
     def _begin(self, frame: Frame, box: Box, present: list[Track]) -> list[Track]:
         """Starts a track on a new box, and returns the track that the box belongs to, if any."""
@@ -211,14 +248,13 @@ class CaptionTracker:
         last = max(before, key=lambda other: other.missing_since_s or 0, default=None)
         track.look_back(self._history, last.missing_since_s or 0 if last else -np.inf)
         if last and last.announced and track.start_s - (last.missing_since_s or 0) < FLICKER_S:
-            if track.strength < 0.4 * last.strength and track.appeared:
+            if track.contrast < 0.4 * last.contrast and track.appeared:
                 return []  # the last of a fade
             # Centred text shifts when a word of it changes, which is not the scene moving.
             track.appeared, track.moved_in = track.appeared or track.moved_in, False
         for other in present:
             if abs(other.start_s - track.start_s) < 0.05 and continues(other.box, box, 2.0):
-                if box[3] < 2 * max(box[2], other.box[2]):
-                    return [other]
+                return [other]
         self._tracks.append(track)
         present.append(track)
         track.sample(frame)

@@ -1,7 +1,5 @@
 """Decides when the caption detector is worth running."""
 
-from collections import deque
-
 import cv2
 import numpy as np
 
@@ -16,16 +14,15 @@ _NEIGHBOURS = np.ones((3, 3), np.uint8)
 _CELL = (12, 8)
 
 
-def _small(grey: np.ndarray) -> np.ndarray:
+def reduced(grey: np.ndarray) -> np.ndarray:
+    """A grey frame at the size that the gate takes."""
     return resized(grey, (grey.shape[1] // 2, grey.shape[0] // 2)) if grey.size > GATE_PIXELS else grey
 
 
-def _has_cluster(mask: np.ndarray, pixels: int) -> bool:
-    """Whether `pixels` of the mask lie close together. The count is absolute, so a short line is not lost."""
-    if cv2.countNonZero(mask) < pixels:
-        return False
-    counts = cv2.boxFilter(mask & 1, -1, _CELL, normalize=False)
-    return cv2.minMaxLoc(counts)[1] >= pixels
+def new_strokes(now: np.ndarray, previous: np.ndarray, change: np.ndarray, level: int) -> np.ndarray:
+    """A mask of the sharp edges that are part of `change`, and have held still since the `previous` frame."""
+    sharp = cv2.morphologyEx(now, cv2.MORPH_GRADIENT, _NEIGHBOURS)
+    return _over(cv2.addWeighted(cv2.min(change, sharp), 1, cv2.absdiff(now, previous), -12, 0), level)
 
 
 class ChangeGate:
@@ -36,34 +33,32 @@ class ChangeGate:
     """
 
     def __init__(self) -> None:
-        self._checked: deque[np.ndarray] = deque(maxlen=2)
         self._looked_at: np.ndarray | None = None
         self._looked_s = 0.0
 
-    def opens(self, time_s: float, grey: np.ndarray, previous: np.ndarray, *, forced: bool) -> bool:
-        """`previous` is the frame just before `grey`."""
-        small = _small(grey)
-        opens = forced or self._has_changed(time_s, small) or self._has_new_strokes(small, _small(previous))
-        self._checked.append(small)
-        if opens:
-            self._looked_at, self._looked_s = small, time_s
-        return opens
-
-    def _has_changed(self, time_s: float, small: np.ndarray) -> bool:
+    def opens(
+        self, time_s: float, now: np.ndarray, previous: np.ndarray, earlier: np.ndarray, *, forced: bool
+    ) -> bool:
+        """`previous` is the frame just before `now`, and `earlier` one from before any fade."""
         waited_s = time_s - self._looked_s
-        if self._looked_at is None or waited_s >= IDLE_S:
-            return True
-        return waited_s >= UNHURRIED_S and _has_cluster(_over(cv2.absdiff(small, self._looked_at), 12), 6)
+        if not forced and self._looked_at is not None and waited_s < IDLE_S:
+            unseen = cv2.absdiff(now, self._looked_at)
+            if not _has_cluster(_over(unseen, 12), 6):
+                return False
+            # Straight after a look, new means new to the detector.
+            change = unseen if waited_s < 0.25 else cv2.min(unseen, cv2.absdiff(now, earlier))
+            if waited_s < UNHURRIED_S and not _has_cluster(new_strokes(now, previous, change, 35), 14):
+                return False
+        self._looked_at, self._looked_s = now, time_s
+        return True
 
-    def _has_new_strokes(self, small: np.ndarray, previous: np.ndarray) -> bool:
-        # The older check catches the end of a fade; what the detector has seen since is not new.
-        new = cv2.min(cv2.absdiff(small, self._checked[0]), cv2.absdiff(small, self._looked_at))  # type: ignore[arg-type]
-        if self._checked[-1] is self._looked_at:
-            new = cv2.absdiff(small, self._looked_at)
-        sharp = cv2.morphologyEx(small, cv2.MORPH_GRADIENT, _NEIGHBOURS)
-        motion = cv2.absdiff(small, previous)
-        evidence = cv2.addWeighted(cv2.min(new, sharp), 1, motion, -12, 0)
-        return _has_cluster(_over(evidence, 35), 14)
+
+def _has_cluster(mask: np.ndarray, pixels: int) -> bool:
+    """Whether `pixels` of the mask lie close together. The count is absolute, so a short line is not lost."""
+    count = cv2.countNonZero(mask)
+    if not pixels <= count < mask.size * pixels / (_CELL[0] * _CELL[1]):
+        return count >= pixels
+    return cv2.minMaxLoc(cv2.boxFilter(mask & 1, -1, _CELL, normalize=False))[1] >= pixels
 
 
 def _over(image: np.ndarray, level: int) -> np.ndarray:

@@ -1,179 +1,132 @@
 """Tells whether a patch of a frame still shows the same line of text.
 
-An overlay's strokes keep their place and their brightness, whatever the picture behind them does. So a line
-is remembered as its ink: the thin, bright ridges inside its box. In a later frame, ink is *lost* where it has
-turned dark, and *gained* where a new ridge as bright as the ink has appeared. Enough of either within one
-character's width is an edit. The margins beside the line show how much of that the background explains.
-
-Patches here are grey, with the line running across them.
+An overlay's edges keep their place and their direction, whatever the picture behind them does. So a line is
+remembered as its edges, and is *gone* when few of them still hold. It is *edited* when, from one frame to the
+next and within one character's width, edges that had held still vanish, or new ones come and then hold still.
+The margins above and below the line show how much of that the picture behind it explains.
 """
 
-from dataclasses import dataclass
 from enum import Enum
 
 import cv2
 import numpy as np
 
+from edgekit.tracking.edges import Edges, Layout, contrast_of, reached_by
+
 MIN_CONTRAST = 14
-"""Grey levels. Fainter strokes cannot be told from compression noise."""
-MIN_PRESENCE = 0.14
+"""Grey levels. Fainter edges cannot be told from compression noise."""
+MIN_PRESENCE = 0.13
 """The share of its contrast down to which a fading line counts as showing."""
+MIN_LIKENESS = 0.45
+"""Other words in the same place score about 0.2, and the same ones on a very different ground 0.7."""
 EDIT_SHARE = 0.13
-"""The share of a character's ink that makes an edit. Turning a 6 into an 8 moves about a fifth."""
+"""The share of a character's edges that makes an edit. Turning a 3 into an 8 moves about a fifth."""
+# Shares of the line's contrast: what makes an edge, and how much a pixel that jumps or is calm changes.
+EDGE, JUMP, CALM = 0.5, 0.35, 0.1
 
 
 class Verdict(Enum):
     SAME = "same"
     EDITED = "edited"
+    """So it seems. The next frames confirm it, or take it back."""
     GONE = "gone"
 
 
-@dataclass(frozen=True)
-class Layout:
-    """Where the line lies in its patches."""
-
-    rows: slice
-    columns: slice
-
-    @property
-    def height(self) -> int:
-        return int(self.rows.stop - self.rows.start)
-
-
-def _above(image: np.ndarray, level: float) -> np.ndarray:
-    return cv2.threshold(image, level, 255, cv2.THRESH_BINARY)[1]
-
-
-def _mean(image: np.ndarray, mask: np.ndarray) -> float:
-    return cv2.mean(image, mask)[0]
-
-
-def _column_sums(image: np.ndarray) -> np.ndarray:
-    return cv2.reduce(image, 0, cv2.REDUCE_SUM, dtype=cv2.CV_32S)[0]
-
-
-class Strokes:
-    """The light strokes of a line or, with `dark`, its dark ones."""
-
-    def __init__(self, patch: np.ndarray, layout: Layout, *, dark: bool) -> None:
-        self.dark = dark
-        self._layout = layout
-        side = max(5, round(0.4 * layout.height)) | 1
-        self._kernel = np.ones((side, side), np.uint8)
-        self._window = np.ones(max(3, round(0.75 * layout.height)), np.float32)
-        self._reference, self.ridges = self.ridges_of(patch)
-        box = layout.rows, layout.columns
-        self.contrast = float(np.percentile(self.ridges[box], 96))
-        level = float(np.median(self._reference[box][self.ridges[box] >= 0.8 * self.contrast]))
-        self._bright = level - 0.3 * self.contrast
-        self._step = max(0.35 * self.contrast, MIN_CONTRAST)
-
-        self.mask = np.zeros_like(patch)
-        self.mask[box] = (
-            _above(self.ridges, 0.45 * self.contrast) & _above(self._reference, level - 0.5 * self.contrast)
-        )[box]
-        self._around = cv2.dilate(self.mask, np.ones((5, 5), np.uint8)) & ~_above(
-            self.ridges, 0.25 * self.contrast
-        )
-        self._blank = ~self.mask
-        self._was_bright = _above(self._reference, self._bright)
-        self._area = cv2.countNonZero(self.mask)
-        self.strength = _mean(self.ridges, self.mask)
-        self._relief = self.strength - _mean(self.ridges, self._around)
-        ink = np.convolve(_column_sums(self.mask), self._window, "same")
-        self._character_ink = max(float(np.percentile(ink[layout.columns], 70)), 255 * 30)
-        self._margin = np.full_like(patch, 255)
-        self._margin[max(0, layout.rows.start - 1) : layout.rows.stop + 1] = 0
-        self._margin_area = max(1, cv2.countNonZero(self._margin[:, :1])) * len(self._window) * 255
-        # Pixels that keep disagreeing while the line stays are background, and lose their say.
-        self._trust = np.full_like(patch, 255)
-        self._suspects: np.ndarray | None = None
-        self.gain = self.presence = 1.0
-
-    @property
-    def usable(self) -> bool:
-        return self.contrast >= MIN_CONTRAST and self._area >= 8 and self._relief > 0
-
-    def ridges_of(self, patch: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The patch with the strokes bright, and how far each pixel stands above its surroundings."""
-        lit = ~patch if self.dark else patch
-        return lit, cv2.morphologyEx(lit, cv2.MORPH_TOPHAT, self._kernel)
-
-    def judge(self, patch: np.ndarray) -> Verdict:
-        lit, ridges = self.ridges_of(patch)
-        strength = _mean(ridges, self.mask)
-        self.gain = strength / self.strength
-        self.presence = (strength - _mean(ridges, self._around)) / self._relief
-        if self.presence < MIN_PRESENCE:
-            return Verdict.GONE
-        # A fade dims all the ink alike, so only ink that is much fainter than the rest is lost.
-        faint = cv2.compare(
-            ridges, cv2.convertScaleAbs(self.ridges, alpha=0.4 * min(self.gain, 1)), cv2.CMP_LT
-        )
-        lost = faint & self.mask & _above(cv2.subtract(self._reference, lit), self._step)
-        if cv2.countNonZero(lost) > min(0.45, 0.7 * self.presence) * self._area:
-            return Verdict.GONE
-        bright = _above(lit, self._bright)
-        wrong = lost
-        if self.gain < 1.15:
-            brighter = _above(cv2.subtract(lit, self._reference), self._step)
-            wrong = lost | (bright & brighter & self._blank & _above(ridges, 0.5 * self.contrast))
-        changed = _above(cv2.absdiff(lit, self._reference), 0.7 * self._step) & self._margin
-        wrong &= ~self._margin
-
-        # An edit stays where it is from frame to frame; something passing behind the line does not.
-        suspects = wrong & (self._trust if self._suspects is None else self._suspects)
-        edits = np.convolve(_column_sums(suspects), self._window, "same") / self._character_ink
-        if edits.max() > EDIT_SHARE:
-            stirred = changed & self._trust
-            flipped = stirred & (bright ^ self._was_bright)
-            excuse = 0.2 * _column_sums(stirred) + 3 * _column_sums(flipped)
-            excuse = np.convolve(excuse, self._window, "same")[None] / self._margin_area
-            excuse = cv2.dilate(excuse, np.ones((1, len(self._window)), np.uint8))[0]
-            if (edits - excuse).max() > EDIT_SHARE:
-                self._suspects = suspects
-                return Verdict.EDITED
-        self._suspects = None
-        disagreeing = wrong | changed
-        recovered = cv2.add(self._trust, 16)  # type: ignore[call-overload]
-        self._trust = cv2.copyTo(self._trust >> 1, disagreeing, recovered)
-        return Verdict.SAME
-
-
 class Ink:
-    """A line's strokes, followed from patch to patch in either direction of time."""
+    """A line's edges, followed from patch to patch in either direction of time."""
 
     def __init__(self, patch: np.ndarray, layout: Layout) -> None:
         self._layout = layout
-        inside = patch[layout.rows, layout.columns]
-        low, high = np.percentile(inside, (4, 96))
-        outside = np.concatenate([patch[: layout.rows.start], patch[layout.rows.stop :]])[:, layout.columns]
-        ground = np.median(outside if outside.size else inside)
-        # On a light ground the line may be dark, or light with a dark outline. Time will tell.
-        polarities = (False, True) if high - ground < 0.3 * (high - low) else (False,)
-        self._learn(patch, polarities)
+        self._window_px = max(3, round(0.75 * layout.height))
+        self._margin = np.r_[: max(0, layout.rows.start - 1), layout.rows.stop + 1 : len(patch)]
+        self._agreed = patch
+        self._unrest = np.zeros_like(patch)
+        """How much each pixel has changed lately."""
+        self._doubted: np.ndarray | None = None
+        """The first patch since the agreed one that looked edited."""
+        self._learn(patch)
 
-    def _learn(self, patch: np.ndarray, polarities: tuple[bool, ...]) -> None:
-        both = (Strokes(patch, self._layout, dark=dark) for dark in polarities)
-        self.strokes = [strokes for strokes in both if strokes.usable]
-        self._agreed: np.ndarray | None = patch
+    def _learn(self, patch: np.ndarray) -> None:
+        self.contrast = contrast_of(patch, self._layout)
+        self.strength = self.contrast
+        """Its contrast in the last patch that showed it."""
+        self._edges = Edges(patch, self._layout, EDGE * self.contrast)
+        self._trust = np.ones(len(self._edges), np.float32)
+        self._character_edges = max(
+            30, reached_by(0.3, self._along(self._edges.columns)[self._layout.columns])
+        )
+        self._calm_level = max(6, int(CALM * self.contrast))
 
     @property
-    def strength(self) -> float:
-        """How far the strokes stood out in the last patch, in grey levels."""
-        return max(strokes.strength * strokes.gain for strokes in self.strokes)
+    def usable(self) -> bool:
+        return self.contrast >= MIN_CONTRAST and len(self._edges) >= 12
 
-    def shows_in(self, patch: np.ndarray) -> bool:
-        quiet = 0.15 * self.strokes[0].contrast
-        if self._agreed is not None and cv2.norm(patch, self._agreed, cv2.NORM_INF) < quiet:
-            return True
-        self._agreed = None
-        verdicts = [strokes.judge(patch) for strokes in self.strokes]
-        kept = [s for s, verdict in zip(self.strokes, verdicts, strict=True) if verdict is Verdict.SAME]
-        if not kept or Verdict.EDITED in verdicts or (len(kept) < len(verdicts) and kept[0].presence < 0.4):
+    @property
+    def mask(self) -> np.ndarray:
+        """The pixels of the edges that have stayed with the line."""
+        mask, trusted = np.zeros_like(self._agreed), self._trust > 0.5
+        mask.put(np.r_[self._edges.first[trusted], self._edges.second[trusted]], 255)
+        return mask
+
+    def judge(self, patch: np.ndarray) -> Verdict:
+        change = cv2.absdiff(patch, self._agreed)
+        if change[self._layout.rows].max() <= min(2 * self._calm_level, 0.3 * self.strength):
+            self._doubted = None
+            self._unrest >>= 1
+            return Verdict.SAME
+        held = self._edges.held_in(patch)
+        gain = reached_by(0.3, held[::3][self._trust[::3] > 0.5])
+        held = np.minimum(np.maximum(held, -1), 2)
+        capped = np.minimum(held, 1)
+        weighted = capped * self._trust
+        likeness = weighted.sum() / np.sqrt(self._trust.sum() * (weighted @ capped) + 1e-6)
+        if gain < MIN_PRESENCE or likeness < MIN_LIKENESS:
+            return Verdict.GONE
+        if self._is_edited(patch, change, held):
+            self._doubted = patch if self._doubted is None else self._doubted
+            return Verdict.EDITED
+        self._unrest = cv2.max(change, cv2.convertScaleAbs(self._unrest, alpha=0.6))
+        self._agreed, self._doubted, self.strength = patch, None, self.contrast * gain
+        if gain > 1.25 and reached_by(0.7, held) > 1.1:  # it is fading in, or the ground has darkened
+            self._learn(patch)
+        elif gain > 0.6:
+            # Edges that fail while the line stays belong to the picture behind it, and lose their say.
+            self._trust += np.float32(0.3) * ((held > 0.3) - self._trust)
+        return Verdict.SAME
+
+    def _is_edited(self, patch: np.ndarray, change: np.ndarray, held: np.ndarray) -> bool:
+        if self._doubted is not None:
+            change = cv2.min(change, cv2.absdiff(self._doubted, self._agreed))
+        jumped = change > max(int(JUMP * self.contrast), MIN_CONTRAST)
+        if np.count_nonzero(jumped[self._layout.rows]) < 0.05 * self._character_edges:
             return False
-        self.strokes, self._agreed = kept, patch
-        if max(strokes.gain for strokes in kept) >= 1.15:  # it is fading in, or the ground has darkened
-            self._learn(patch, tuple(strokes.dark for strokes in kept))
-            self.strokes = self.strokes or kept
-        return True
+        calm_before = self._unrest <= self._calm_level
+        calm_after = cv2.absdiff(patch, patch if self._doubted is None else self._doubted) <= self._calm_level
+        old, new = self._edges, Edges(patch, Layout(self._layout.rows, slice(None)), EDGE * self.contrast)
+        was = old.held_in(self._agreed)
+        lost = old.touch(jumped & calm_before) & (was > 0.5) & (held < 0.25 * was)
+        gained = new.touch(jumped & calm_after) & (new.held_in(self._agreed) < 0.15)
+        counts = self._along(old.columns[lost], self._trust[lost]), self._along(new.columns[gained])
+        if (counts[0] + counts[1]).max() < EDIT_SHARE * self._character_edges:
+            return False
+        shares = [
+            np.maximum(count / self._character_edges - self._excuse(change, jumped, calm), 0)
+            for count, calm in zip(counts, (calm_before, calm_after), strict=True)
+        ]
+        return bool((shares[0] + shares[1]).max() > EDIT_SHARE)
+
+    def _excuse(self, change: np.ndarray, jumped: np.ndarray, calm: np.ndarray) -> np.ndarray:
+        """At each column, the share of a character's edges that the picture behind may have moved."""
+        rows, calm = max(1, len(self._margin)), calm[self._margin]
+        near = self._summed((jumped[self._margin] & calm).sum(axis=0)) / (rows * self._window_px)
+        near = cv2.dilate(near[None], np.ones((1, self._window_px), np.uint8))[0]
+        stirred = np.count_nonzero((change[self._margin] > 0.6 * self._calm_level) & calm)
+        return 2 * near + 0.3 * stirred / (rows * len(near))
+
+    def _along(self, columns: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
+        return self._summed(np.bincount(columns, weights, self._agreed.shape[1]))
+
+    def _summed(self, values: np.ndarray) -> np.ndarray:
+        """Sums over one character's width, at each column."""
+        row, window = values.astype(np.float32)[None], (self._window_px, 1)
+        return cv2.boxFilter(row, -1, window, normalize=False, borderType=cv2.BORDER_CONSTANT)[0]

@@ -5,7 +5,7 @@ import numpy as np
 
 from edgekit.boxes import Box
 from edgekit.sources.frames import Size, resized
-from edgekit.tracking.ink import Layout
+from edgekit.tracking.edges import Layout
 
 PATCH_HEIGHT_PX = 44
 """Taller lines are followed at reduced size."""
@@ -35,13 +35,13 @@ def cut(image: np.ndarray, box: Box) -> np.ndarray:
 
 
 class Place:
-    """A box in the grey frames, with room at its ends to see a word being added."""
+    """A box in the grey frames, with room for `reach` more characters at each end."""
 
-    def __init__(self, box: Box, size: Size) -> None:
+    def __init__(self, box: Box, size: Size, reach: float) -> None:
         self.box = widened(box, 0, 0, size)
         self._size = size
         self._vertical = is_vertical(self.box)
-        self._region = widened(self.box, 1.1, max(0.3, 4 / thickness(self.box)), size)
+        self._region = widened(self.box, reach, max(0.3, 4 / thickness(self.box)), size)
         self._step = -(-thickness(self.box) // PATCH_HEIGHT_PX)
         x, y = self.box[0] - self._region[0], self.box[1] - self._region[1]
         spans = [
@@ -53,10 +53,20 @@ class Place:
     def patch(self, grey: np.ndarray) -> np.ndarray:
         return self._flat(cut(grey, self._region))
 
+    def box_of(self, columns: slice) -> Box:
+        """The box, with its ends at these columns of a patch."""
+        x, y, width, height = self.box
+        start, length = columns.start * self._step, (columns.stop - columns.start) * self._step
+        return (
+            (x, self._region[1] + start, width, length)
+            if self._vertical
+            else (self._region[0] + start, y, length, height)
+        )
+
     def _flat(self, part: np.ndarray) -> np.ndarray:
         if self._step > 1:
             part = resized(part, (-(-part.shape[1] // self._step), -(-part.shape[0] // self._step)))
-        return np.ascontiguousarray(part.T if self._vertical else part)
+        return (part.T if self._vertical else part).copy()
 
     def drift_px(self, first: np.ndarray, second: np.ndarray, mask: np.ndarray) -> float:
         """How far the strokes under `mask` moved between two patches, if by less than about a pixel.
@@ -67,12 +77,14 @@ class Place:
         before, after = (cv2.GaussianBlur(patch.astype(np.float32), (3, 3), 0) for patch in (first, second))
         slopes = [cv2.Sobel(before + after, -1, dx, 1 - dx, ksize=1, scale=0.25) for dx in (1, 0)]
         columns = np.nonzero(near)[1]
+        if not len(columns):
+            return np.inf
         # The last two terms soak up a fade.
         terms = np.stack(
             [*(slope[near] for slope in slopes), (before + after)[near], np.ones(len(columns))], 1
         )
         change = (after - before)[near]
-        middle = np.median(columns)
+        middle = columns.mean()
         shifts = [
             np.linalg.lstsq(terms[half], change[half], rcond=None)[0][:2]
             for half in (columns <= middle, columns >= middle)

@@ -42,7 +42,9 @@ def share_a_row(first: Box, second: Box) -> bool:
 def continues(first: Box, second: Box, gap: float) -> bool:
     """Whether two boxes are pieces of one horizontal line, at most `gap` times its height apart."""
     between = max(first[0], second[0]) - min(first[0] + first[2], second[0] + second[2])
-    return share_a_row(first, second) and between <= gap * max(first[3], second[3])
+    # Two columns of vertical text also stand side by side.
+    horizontal = second[3] < 2 * max(first[2], second[2])
+    return horizontal and share_a_row(first, second) and between <= gap * max(first[3], second[3])
 
 
 def join_pieces(found: list[tuple[Box, float]]) -> list[tuple[Box, float]]:
@@ -50,8 +52,7 @@ def join_pieces(found: list[tuple[Box, float]]) -> list[tuple[Box, float]]:
     lines: list[tuple[Box, float]] = []
     for box, score in sorted(found):
         for index, (line, line_score) in enumerate(lines):
-            # Two columns of vertical text also stand side by side.
-            if continues(line, box, 1.0) and box[3] < 2 * max(box[2], line[2]):
+            if continues(line, box, 1.0):
                 lines[index] = union(line, box), max(score, line_score)
                 break
         else:

@@ -7,15 +7,18 @@ import numpy as np
 
 from edgekit.boxes import Box, scale_box
 from edgekit.sources.frames import Frame
-from edgekit.tracking.ink import Ink
+from edgekit.tracking.extent import measure_ends
+from edgekit.tracking.ink import Ink, Verdict
 from edgekit.tracking.place import Place, is_vertical, thickness, widened
 from edgekit.tracking.shots import is_cut
 
-GRACE_S = 0.07
-"""A line must stay changed this long to have ended. A flash or one damaged frame does not split it."""
+PATIENCE_S = {Verdict.GONE: 0.07, Verdict.EDITED: 0.15}
+"""How long a verdict must stand. A flash, a damaged frame or a jerk in the picture does not split a line."""
 MAX_DRIFT_PX = 0.4
 BEST_FRAMES = 5
 KEPT_BOXES = 15
+REACH = 3.0
+"""How far beyond the detector's box a line may turn out to go, in character heights."""
 
 
 class Seen(NamedTuple):
@@ -25,109 +28,132 @@ class Seen(NamedTuple):
     grey: np.ndarray
 
 
+class _Doubt:
+    """A run of frames that do not show the line, in either direction of time."""
+
+    def __init__(self) -> None:
+        self.since_s: float | None = None
+        self._verdict = Verdict.SAME
+
+    def is_settled_by(self, verdict: Verdict, time_s: float) -> bool:
+        if verdict is Verdict.SAME:
+            self.since_s = None
+        elif self.since_s is None or (self._verdict, verdict) == (Verdict.EDITED, Verdict.GONE):
+            # An edit that the line's going overtakes was too brief to be one.
+            self.since_s, self._verdict = time_s, verdict
+        return self.since_s is not None and abs(time_s - self.since_s) >= PATIENCE_S[self._verdict]
+
+
 class Track:
     """Follows the line that a detector found in `frame`. Boxes are in the frame's full-size pixels."""
 
     def __init__(self, frame: Frame, box: Box) -> None:
         self.start_s = frame.time_s
-        self.frame_size = frame.size
-        self.missing_since_s: float | None = None
         self.end_s: float | None = None
+        self.frame_size = frame.size
         self.scores: list[float] = []
         """What the detector made of it each time that it looked: 0 for a miss."""
+        self.second_score: float | None = None
+        """What a second look made of a short line."""
         self.appeared = False
         """It came on over a picture that stayed, as only an overlay does."""
         self.moved_in = False
         self.moved_out = False
         self.announced = False
         self.legible = False
+        self.box = box
         self._boxes = [box]
-        self._aim(frame, box)
+        self._doubt = _Doubt()
+        self._before: np.ndarray | None = None
+        self._aim(frame)
 
-    def _aim(self, frame: Frame, box: Box) -> None:
-        height, width = frame.grey.shape
-        self._aimed_at = box
-        self._place = Place(scale_box(box, width / frame.size[0], height / frame.size[1]), (width, height))
-        self._first = self._last = self._place.patch(frame.grey)
-        self._last_grey = frame.grey
-        self._ink = Ink(self._first, self._place.layout)
-        self._region = widened(box, 2, 0.6, frame.size)
+    def _aim(self, frame: Frame) -> None:
+        self._scale = np.divide(frame.size, frame.grey.shape[::-1])
+        self._aimed_at = self.box
+        self._place = self._place_of(self.box, frame.grey)
+        # Whole grey frames, which the tracks share: its first and latest clear ones, and the latest of all.
+        self._first = self._last = self._latest = frame.grey
+        self._ink = Ink(self._place.patch(frame.grey), self._place.layout)
+        self._region = widened(self.box, REACH + 0.5, 0.6, frame.size)
         self._samples: list[tuple[float, np.ndarray]] = []
+
+    def _place_of(self, box: Box, grey: np.ndarray, reach: float = 1.1) -> Place:
+        return Place(scale_box(box, *(1 / self._scale)), (grey.shape[1], grey.shape[0]), reach)
+
+    @property
+    def missing_since_s(self) -> float | None:
+        return self._doubt.since_s
 
     @property
     def has_ink(self) -> bool:
-        return bool(self._ink.strokes)
+        return self._ink.usable
 
     @property
-    def strength(self) -> float:
+    def contrast(self) -> float:
         """The most that its strokes have stood out, in grey levels."""
-        return max(strokes.strength for strokes in self._ink.strokes)
+        return self._ink.contrast
 
     @property
     def score(self) -> float:
         return max(self.scores, default=0.0)
 
-    @property
-    def box(self) -> Box:
-        """The detector's usual box. Lengthwise it leans to the longer ones, so as to lose no character."""
-        edges = np.array(self._boxes)
-        edges[:, 2:] += edges[:, :2]
-        edges.sort(axis=0)
-        count = len(edges)
-        box = (edges[(count - 1) // 2] + edges[count // 2]) // 2
-        along = int(is_vertical(self._aimed_at))
-        box[along], box[along + 2] = edges[count // 3, along], edges[-1 - count // 3, along + 2]
-        return int(box[0]), int(box[1]), int(box[2] - box[0]), int(box[3] - box[1])
-
     def add_box(self, frame: Frame, box: Box) -> None:
+        """Takes in another sighting. The usual box leans to the longer ones, to lose no character."""
         if len(self._boxes) == KEPT_BOXES:
             return
         self._boxes.append(box)
-        usual = self.box
-        if max(usual[2:]) > max(self._aimed_at[2:]) + 1.5 * thickness(usual):
-            before = dict(vars(self))
-            self._aim(frame, usual)
-            if not self.has_ink:
-                vars(self).update(before)
-            self.sample(frame)
+        edges = np.array(self._boxes)
+        edges[:, 2:] += edges[:, :2]
+        edges.sort(axis=0)
+        count, along = len(edges), int(is_vertical(self._aimed_at))
+        usual = (edges[(count - 1) // 2] + edges[count // 2]) // 2
+        usual[along], usual[along + 2] = edges[count // 3, along], edges[-1 - count // 3, along + 2]
+        left, top, right, bottom = usual.tolist()
+        self.box = left, top, right - left, bottom - top
+        if max(self.box[2:]) > max(self._aimed_at[2:]) + 1.5 * thickness(self.box):
+            place = self._place_of(self.box, frame.grey)
+            if Ink(place.patch(frame.grey), place.layout).usable:
+                self._aim(frame)
+                self.sample(frame)
 
     def look_back(self, history: Sequence[Seen], not_before_s: float) -> None:
         """Finds the frame on which the line appeared. `history` ends with the frame that it was found in."""
-        ink = Ink(self._first, self._place.layout)
+        ink, doubt = Ink(self._place.patch(self._first), self._place.layout), _Doubt()
         first = len(history) - 1
         for index in range(first - 1, -1, -1):
-            if history[index].time_s < not_before_s:
+            time_s, grey = history[index]
+            if time_s < not_before_s:
                 break
-            patch = self._place.patch(history[index].grey)
-            if ink.shows_in(patch):
+            verdict = ink.judge(self._place.patch(grey))
+            if doubt.is_settled_by(verdict, time_s):
+                break
+            if verdict is Verdict.SAME:
                 first = index
-                if ink.strength > 0.8 * self._ink.strength:
-                    self._first = patch
-            elif history[first - 1].time_s - history[index].time_s >= GRACE_S:
-                break
+                self._first = grey if ink.strength > 0.8 * self.contrast else self._first
+            elif doubt.since_s == time_s:
+                first = index + 1
         self.start_s = history[first].time_s
         if first:
-            before, onset = history[first - 1].grey, history[first].grey
-            self.moved_in = self._place.is_elsewhere(onset, before)
-            self.appeared = not self.moved_in and not is_cut(before, onset)
+            self._before, onset = history[first - 1].grey, history[first].grey
+            self.moved_in = self._place.is_elsewhere(onset, self._before)
+            self.appeared = not self.moved_in and not is_cut(self._before, onset)
 
     def follow(self, frame: Frame) -> None:
         """Looks for the line in the next frame, and sets `end_s` once it has gone for good."""
-        patch = self._place.patch(frame.grey)
-        if self._ink.shows_in(patch):
-            self.missing_since_s = None
-            self._last_grey = frame.grey
-            if not self.announced and self._ink.strength > 0.8 * self.strength:
-                self._last = patch
-        elif self.missing_since_s is None:
-            self.missing_since_s = frame.time_s
-            self._next_grey = frame.grey
-        elif frame.time_s - self.missing_since_s >= GRACE_S:
+        verdict = self._ink.judge(self._place.patch(frame.grey))
+        if self._doubt.is_settled_by(verdict, frame.time_s):
             self.end_s = self.missing_since_s
-            self.moved_out = self._place.is_elsewhere(self._last_grey, self._next_grey)
+            self.moved_out = not self.announced and self._place.is_elsewhere(self._latest, self._next)
+        elif verdict is Verdict.SAME:
+            self._latest = frame.grey
+            if not self.legible and self._ink.strength > 0.8 * self.contrast:
+                self._last = frame.grey
+        elif self.missing_since_s == frame.time_s:
+            self._next = frame.grey
 
     def has_drifted(self) -> bool:
-        return self._place.drift_px(self._first, self._last, self._ink.strokes[-1].mask) > MAX_DRIFT_PX
+        first, last = self._place.patch(self._first), self._place.patch(self._last)
+        return self._place.drift_px(first, last, self._ink.mask) > MAX_DRIFT_PX
 
     def sample(self, frame: Frame) -> None:
         """Keeps the frame's colour pixels, if the line is as clear in it as in those kept so far."""
@@ -138,6 +164,15 @@ class Track:
             self._samples.pop()
         self._samples.append((strength, frame.crop(self._region)))
         self._samples.sort(key=lambda sample: -sample[0])
+
+    def settle(self) -> None:
+        """Fixes the box, with its ends measured from the frames."""
+        place = self._place_of(self.box, self._first, REACH)
+        before = None if self._before is None else place.patch(self._before)
+        ends = measure_ends(before, place.patch(self._first), place.patch(self._last), place.layout)
+        if ends != place.layout.columns:
+            self.box = widened(scale_box(place.box_of(ends), *self._scale), 0, 0, self.frame_size)
+        self.legible, self._before = True, None
 
     def picture(self) -> tuple[np.ndarray, Box]:
         """The line and its surroundings in BGR, and the line's box within that.
