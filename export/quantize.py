@@ -173,7 +173,7 @@ def _write(
             if node.op_type == "Gemm" and not settings.get("transB"):
                 weights, settings["transB"] = weights.T, 1
             source = quantized(node.input[0]) if in_int8 else plain(node.input[0])
-            input_scale = scales[plan.group[node.input[0]]] if in_int8 else None
+            input_scale = float(scales[plan.group[node.input[0]]]) if in_int8 else None
             inputs = [source, *_weights(out, weights, bias, input_scale, settings.get("group", 1))]
         else:
             inputs = [quantized(n) if in_int8 and n in plan.group else plain(n) for n in node.input]

@@ -71,7 +71,7 @@ class _Part:
             if not chosen.any():
                 return np.zeros(0, np.int64)
             bits = np.packbits(chosen, bitorder="little")
-            parameters = faiss.SearchParameters(sel=faiss.IDSelectorBitmap(bits))
+            parameters = faiss.SearchParameters(sel=faiss.IDSelectorBitmap(bits))  # type: ignore[call-arg, arg-type]
         kind = faiss.ScalarQuantizer.QT_8bit_direct
         if (weights != 1).any():
             # faiss reads a QT_8bit byte as low + (byte + 0.5) / 255 × span, which can apply the weights.

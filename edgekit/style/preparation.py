@@ -44,7 +44,7 @@ def trim(image: np.ndarray) -> np.ndarray:
     scale = min(1, _TRIM_PX / max(height, width))
     small = resize(image, round(width * scale), round(height * scale))
     steps = cv2.morphologyEx(small, cv2.MORPH_GRADIENT, None)  # type: ignore[call-overload]
-    left, top, wide, tall = cv2.boundingRect(~cv2.inRange(steps, (0,) * 3, (_BLANK_STEP,) * 3))  # type: ignore
+    left, top, wide, tall = cv2.boundingRect(~cv2.inRange(steps, (0,) * 3, (_BLANK_STEP,) * 3))
     if max(wide, tall) < max(small.shape[:2]) / _MAX_ZOOM or min(wide, tall) < 4:
         return image
     # The gradient reaches one pixel past the ink.

@@ -69,7 +69,7 @@ class _Groups:
     def __init__(self, styles: np.ndarray, device: torch.device) -> None:
         first, after = (
             torch.tensor(styles.searchsorted(styles, side), device=device) for side in ("left", "right")
-        )  # type: ignore[call-overload]
+        )
         self._first, self._size = first, after - first
 
     def draw(self, groups: int) -> Tensor:

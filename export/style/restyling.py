@@ -57,7 +57,7 @@ def take_apart(picture: np.ndarray, side_px: int) -> tuple[np.ndarray, np.ndarra
     down, across = (side_px - side for side in small.shape[:2])
     large = cv2.copyMakeBorder(large, down, down, across, across, cv2.BORDER_CONSTANT, value=(255,) * 3)
     errors = np.stack(
-        [cv2.transform(cv2.absdiff(large, tuple(ink.tolist())), np.ones((1, 3)) / 3) for ink in inks]
+        [cv2.transform(cv2.absdiff(large, ink.astype(float)[None]), np.ones((1, 3)) / 3) for ink in inks]
     )
     regions = errors.argmin(axis=0).astype(np.uint8)
     if (regions > 0).mean() < 0.04 or errors.min(axis=0)[regions > 0].mean() > _MAX_ERROR:

@@ -46,13 +46,13 @@ class _Builder(flatbuffers.Builder):
 
 class Writer:
     def __init__(self) -> None:
-        self._graph = schema.SubGraphT()
+        self._graph: Any = schema.SubGraphT()
         self._graph.tensors, self._graph.operators = [], []
-        self._buffers = [schema.BufferT()]
+        self._buffers: list[Any] = [schema.BufferT()]
         self._codes: list[int] = []
 
     def tensor(self, shape: Sequence[int], dtype: Any, scale: Scale | None = None) -> Tensor:
-        entry = schema.TensorT()
+        entry: Any = schema.TensorT()  # its stubs say lists, and it packs arrays faster
         entry.shape = np.array(shape, np.int32)
         entry.type = getattr(schema.TensorType, np.dtype(dtype).name.upper())
         if scale:
