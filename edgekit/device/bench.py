@@ -1,6 +1,5 @@
 """Times a model's files against one another on this machine, and keeps the ranking for `auto`."""
 
-import statistics
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -29,7 +28,7 @@ class Timing(NamedTuple):
     backend: str
     precision: str
     ms: float
-    """The median for one frame, with preparation and decoding."""
+    """For one frame, with preparation and decoding: the best round, since the service may be running too."""
 
 
 def sample_frame() -> np.ndarray:
@@ -92,7 +91,7 @@ def time_model(model: Model, backends: Sequence[str], threads: int = 1) -> list[
             start_s = time.perf_counter()
             call()
             times_ms[variant].append(1000 * (time.perf_counter() - start_s))
-    timings = (Timing(*variant, round(statistics.median(each), 3)) for variant, each in times_ms.items())
+    timings = (Timing(*variant, round(min(each), 3)) for variant, each in times_ms.items())
     return sorted(timings, key=lambda timing: timing.ms)
 
 

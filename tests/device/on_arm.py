@@ -1,0 +1,172 @@
+"""Flashes a real bundle, runs its first boot offline in an arm64 root, and compares the demo with this machine's.
+
+`make test-arm` runs it. It needs root, Linux 6.7 (for a private binfmt_misc), mmdebstrap and qemu-user-static.
+"""
+
+import argparse
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import yaml
+
+from tests.device.stand_ins import LAYOUTS, MIB, copy_boot_files, make_image
+
+PACKAGES = "base-files base-passwd coreutils dash libc-bin libstdc++6 passwd python3 sed systemd util-linux"
+CPU_PARTS = {"cortex-a72": "0xd08", "cortex-a53": "0xd03"}
+BACKENDS = ("onnx", "tflite")
+TIME_TOLERANCE_S, BOX_TOLERANCE_PX, CODE_TOLERANCE = 0.081, 3, 16
+"""The clip is encoded where it is run, so even its pixels differ a little. Codes are compared by distance."""
+
+ENTER = r"""
+set -eu
+root=$1
+mount -t proc proc "$root/proc"
+mount --rbind /sys "$root/sys"
+for name in null zero urandom; do touch "$root/dev/$name" && mount --bind "/dev/$name" "$root/dev/$name"; done
+if [ -n "${QEMU_CPU-}" ]; then
+    mount --bind "$root/cpuinfo" "$root/proc/cpuinfo"
+    mount -t binfmt_misc binfmt_misc "$root/proc/sys/fs/binfmt_misc"
+    cat /usr/lib/binfmt.d/qemu-aarch64.conf >"$root/proc/sys/fs/binfmt_misc/register"
+fi
+exec chroot "$root" /bin/sh -ec "$2"
+"""
+
+
+def inside(root, cpu, script):
+    """Runs a script as root of `root`, with no network, and with its own users, mounts and host name."""
+    environment = {"PATH": "/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin", "SYSTEMD_OFFLINE": "1"}
+    spaces = ["--user", "--mount", "--net", "--uts", "--pid", "--kill-child"]
+    command = [
+        "unshare",
+        *spaces,
+        "sh",
+        "-c",
+        'echo; read -r _; exec sh -c "$@"',
+        "sh",
+        ENTER,
+        "sh",
+        root,
+        script,
+    ]
+    environment |= {"QEMU_CPU": cpu} if cpu in CPU_PARTS else {}
+    with subprocess.Popen(command, env=environment, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
+        process.stdout.readline()
+        for name in ("uid_map", "gid_map"):
+            Path(f"/proc/{process.pid}/{name}").write_text("0 0 65536")
+        output = process.communicate(b"\n")[0].decode()
+    assert process.returncode == 0, output
+    return output
+
+
+def make_root(root, suite, cpu):
+    architecture = ["--arch=arm64"] if cpu in CPU_PARTS else []
+    command = [
+        "mmdebstrap",
+        "--quiet",
+        "--variant=extract",
+        *architecture,
+        f"--include={PACKAGES}",
+        suite,
+        root,
+    ]
+    subprocess.run(command, check=True)
+    for name in ("passwd", "group"):
+        shutil.copy(root / f"usr/share/base-passwd/{name}.master", root / "etc" / name)
+    # onnxruntime reads this file, which the emulator would pass through from this machine.
+    core = (
+        "BogoMIPS\t: 108.00\nFeatures\t: fp asimd evtstrm crc32 cpuid\nCPU implementer\t: 0x41\n"
+        f"CPU architecture: 8\nCPU variant\t: 0x0\nCPU part\t: {CPU_PARTS.get(cpu)}\nCPU revision\t: 3\n\n"
+    )
+    (root / "cpuinfo").write_text(
+        "".join(f"processor\t: {number}\n{core}" for number in range(os.cpu_count()))
+    )
+
+
+def edgekit(*arguments):
+    command = [sys.executable, "-m", "edgekit", *map(str, arguments)]
+    return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
+
+
+def records(json_lines):
+    latest = {record["id"]: record for record in map(json.loads, json_lines.splitlines())}
+    return sorted(
+        latest.values(),
+        key=lambda each: (each["kind"], round(each["start_s"]), each["box"] and each["box"][1]),
+    )
+
+
+def compare(here, there):
+    assert [(each["kind"], each["text"]) for each in there] == [(each["kind"], each["text"]) for each in here]
+    assert any(each["text"] for each in here)
+
+    def gaps(values):
+        return np.abs(np.array([values(each) for each in here], float) - [values(each) for each in there])
+
+    time_s = gaps(lambda each: [each["start_s"], each["end_s"]]).max()
+    box_px = gaps(lambda each: each["box"] or [0] * 4).max()
+    code = np.linalg.norm(gaps(lambda each: list(bytes.fromhex(each["code"]))), axis=1).max()
+    summary = f"{len(here)} records, same texts; at most {time_s:.3f} s, {box_px:.0f} px and {code:.1f} in code apart"
+    assert time_s <= TIME_TOLERANCE_S and box_px <= BOX_TOLERANCE_PX and code <= CODE_TOLERANCE, summary
+    return summary
+
+
+def first_boot(work, bundle, suite, cpu):
+    root, image = work / "root", work / "card.img"
+    make_root(root, suite, cpu)
+    stock = make_image(work / "stock.img", LAYOUTS[suite], 512 * MIB)
+    edgekit("flash", stock, "--bundle", bundle, "--to", image, "--hostname", "lobby-1", "--user", "ada")
+    boot = copy_boot_files(image, root / "boot/firmware")
+    if (boot / "firstrun.sh").exists():
+        inside(root, cpu, "sh /boot/firmware/firstrun.sh")
+    else:
+        inside(root, cpu, yaml.safe_load((boot / "user-data").read_text())["bootcmd"][0][2])
+    unit = (root / "etc/systemd/system/multi-user.target.wants/edgekit-setup.service").read_text()
+    try:
+        inside(root, cpu, re.search("^ExecStart=(.*)", unit, re.MULTILINE)[1])
+    finally:
+        print((boot / "edgekit/setup.log").read_text())
+    assert [path.name for path in (boot / "edgekit").iterdir()] == ["setup.log"]
+    assert "systemd.run" not in (boot / "cmdline.txt").read_text()
+    assert (root / "etc/hostname").read_text() == "lobby-1\n"
+    for ranking in root.glob("var/cache/edgekit/edgekit/bench-*.json"):
+        ranking.unlink()  # so that both sides run int8
+    return root
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("work", type=Path, help="a folder for the bundle and the roots")
+    parser.add_argument("--suites", nargs="+", default=list(LAYOUTS))
+    parser.add_argument("--cpus", nargs="+", default=list(CPU_PARTS), help="'native' emulates nothing")
+    parser.add_argument("--board", default="pi4", help="with 'native', a profile for this machine")
+    options = parser.parse_args()
+    work = options.work.resolve()
+    shutil.rmtree(work, ignore_errors=True)
+    work.mkdir(parents=True)
+    os.environ |= {"XDG_CONFIG_HOME": str(work), "XDG_CACHE_HOME": str(work)}
+    demo = {name: ["run", "demo", "--json", "--backend", name, "--data"] for name in BACKENDS}
+    here = {name: records(edgekit(*demo[name], work / name)) for name in BACKENDS}
+    print(edgekit("bundle", "--board", options.board, "-o", bundle := work / "edgekit.bundle"))
+    for suite in options.suites:
+        for cpu in options.cpus:
+            (folder := work / f"{suite}-{cpu}").mkdir()
+            start_s = time.monotonic()
+            root = first_boot(folder, bundle, suite, cpu)
+            for name in BACKENDS:
+                there = records(
+                    inside(root, cpu, " ".join(["edgekit", *demo[name], f"/var/cache/edgekit/{name}"]))
+                )
+                print(f"PASSED {suite}, {cpu}, {name}: {compare(here[name], there)}")
+            print(f"{suite}, {cpu} took {time.monotonic() - start_s:.0f} s")
+            shutil.rmtree(folder)
+
+
+if __name__ == "__main__":
+    main()
