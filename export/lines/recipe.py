@@ -19,8 +19,8 @@ from edgekit_export.lines.examples import Crops, Page, choose_labels, labels_in,
 from edgekit_export.route import Graph, export_model
 
 THRESHOLDS = {
-    "page-net": {"score": 0.5, "crop": 0.25},
-    "window-net": {"score": 0.7, "crop": 0.25},
+    "page-net": {"score": 0.6, "crop": 0.35},
+    "window-net": {"score": 0.7, "crop": 0.35},
     "paper": {"score": 0.5, "crop": 0.5},
 }
 _STEPS = {"page-net": 4000, "window-net": 2500, "paper": 200}

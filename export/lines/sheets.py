@@ -51,7 +51,7 @@ class SheetMaker:
         random, side = self._random, self._side
         number, centre = self._choose_spot()
         page, turned = self._pages[number], bool(random.random() < 0.5)
-        linear = self._distortion(np.exp(random.triangular(-0.55, 0, 0.5)), turned)
+        linear = self._distortion(np.exp(random.triangular(-0.55, 0, 0.7)), turned)
         matrix = np.c_[linear, side * random.uniform(0.2, 0.8, 2) - linear @ centre]
         pixels = cv2.warpAffine(page.pixels, matrix, (side, side))
         centres = (page.boxes[:, :2] + page.boxes[:, 2:] / 2) @ linear.T + matrix[:, 2]

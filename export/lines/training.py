@@ -18,16 +18,10 @@ from edgekit_export.lines.sheets import Sheet, SheetMaker
 from edgekit_export.route import Graph
 
 _BACKGROUND, _DOUBTFUL = -1, -2
-# Places whose logit is lower than this and that hold nothing are left out of the loss, which halves its cost.
+# Places whose logit is lower than this and that hold nothing are left out of the loss, to save time.
 _SETTLED_LOGIT = -4.0
 _FALSE_ALARM_LOGIT = -1.0
 _TOLERANCE = 0.5
-
-
-def _bands(design: Design, size_px: float) -> list[int]:
-    """The outputs that answer for an object of this size. Neighbouring ranges overlap."""
-    gaps = np.abs(np.log(size_px / np.array(design.sizes_px)))
-    return np.flatnonzero(gaps <= gaps.min() + 0.3).tolist()
 
 
 def make_targets(page: Page, design: Design, places: int) -> tuple[np.ndarray, np.ndarray]:
@@ -44,15 +38,20 @@ def make_targets(page: Page, design: Design, places: int) -> tuple[np.ndarray, n
             kinds[inside[..., None] & (kinds == _BACKGROUND)] = _DOUBTFUL
             continue
         away = np.hypot(dx / max(6.4, 0.15 * width), dy / max(6.4, 0.15 * height))
-        near = np.nonzero(away <= 1.8)
-        kinds[near] = np.where(kinds[near] == _BACKGROUND, _DOUBTFUL, kinds[near])
-        rows, columns = np.nonzero(away <= 1)
-        for band in _bands(design, size):
-            unit = design.sizes_px[band]
-            kinds[rows, columns, band] = label
-            target = boxes[:, :, band]
-            target[rows, columns, 0], target[rows, columns, 1] = dx[columns] / unit, dy[rows, 0] / unit
-            target[rows, columns, 2:] = np.log(width / unit), np.log(height / unit), max(1, len(rows)) ** -0.7
+        rows, columns = np.nonzero(away <= 1.8)
+        central = away[rows, columns] <= 1
+        gaps = np.abs(np.log(size / np.array(design.sizes_px)))
+        # Places and sizes that just miss may fire or not, but must give the right box, so that they merge.
+        for band in np.flatnonzero(gaps <= gaps.min() + 0.6):
+            answers = central & (gaps[band] <= gaps.min() + 0.25)
+            free = answers | (kinds[rows, columns, band] < 0)
+            at, unit = (rows[free], columns[free], band), design.sizes_px[band]
+            kinds[at] = np.where(answers[free], label, _DOUBTFUL)
+            target = np.empty((len(rows), 5), np.float32)
+            target[:, 0], target[:, 1] = dx[columns] / unit, dy[rows, 0] / unit
+            target[:, 2:4] = np.log(width / unit), np.log(height / unit)
+            target[:, 4] = np.where(answers, 1, 0.15) * max(1, central.sum()) ** -0.7
+            boxes[at] = target[free]
     boxes[..., :4] *= cells.BOX_CODING
     return kinds, boxes
 
@@ -70,8 +69,10 @@ def _loss(output: torch.Tensor, kinds: np.ndarray, boxes: np.ndarray, sheets: in
     entropy = functional.binary_cross_entropy_with_logits(logits, truth, reduction="none")
     focal = (entropy * (truth - logits.sigmoid()).abs().square()).sum(dim=1)
     box_error = (output[:, -4:] - box[:, :4]).abs().mean(dim=1)
-    total = focal @ torch.where(is_object, box[:, 4], 0.5) + 0.5 * box_error @ box[:, 4]
-    return total / (box[:, 4].sum() + sheets)
+    total = (
+        focal @ torch.where(is_object, box[:, 4], 0.5 * (kind == _BACKGROUND)) + 0.5 * box_error @ box[:, 4]
+    )
+    return total / (box[is_object, 4].sum() + sheets)
 
 
 def train_net(
@@ -102,7 +103,7 @@ def train_net(
                     maker.remember(
                         sheet, *(np.array([column, row]) * cells.STRIDE_PX + cells.first_centre_px(design))
                     )
-            used = np.flatnonzero((kinds >= 0) | (alarms > _SETTLED_LOGIT))
+            used = np.flatnonzero((boxes[..., 4] > 0) | (alarms > _SETTLED_LOGIT))
             rows = output.index_select(0, torch.from_numpy(used).to(device)).float()
             yield _loss(rows, kinds.ravel()[used], boxes.reshape(-1, 5)[used], len(sheets))
 
