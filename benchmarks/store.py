@@ -80,7 +80,7 @@ def one_hour(folder: Path, shots: int, captions: int, config: SyncConfig) -> flo
         sender.send_backlog()
         # Kept open to the end, since closing any descriptor of a file drops SQLite's locks on it.
         unflushed = [os.open(folder / name, os.O_RDONLY) for name in ("store.db-shm", "sync.json")]
-        before = written_bytes()
+        before = flushed = written_bytes()
         for tick in range(3600 * _TICKS_PER_S):
             clock.now_s = tick / _TICKS_PER_S
             watch.advance(clock.now_s)
@@ -89,9 +89,10 @@ def one_hour(folder: Path, shots: int, captions: int, config: SyncConfig) -> flo
             writer.step()
             if tick % (config.interval_s * _TICKS_PER_S) == 0:
                 sender.step()
-            if tick % (_WRITE_BACK_S * _TICKS_PER_S) == 0:
+            if tick % (_WRITE_BACK_S * _TICKS_PER_S) == 0 and written_bytes() > flushed:
                 for descriptor in unflushed:
                     os.fsync(descriptor)
+                flushed = written_bytes()
         total_bytes = written_bytes() - before
     for descriptor in unflushed:
         os.close(descriptor)

@@ -17,9 +17,9 @@ class Cap:
         self._folder, self._config, self._tables = folder, config, tables
         self._connection = tables.connection
         cap_bytes = config.max_mb * 1_000_000
-        log_bytes = min(cap_bytes // 8, 4 << 20)
+        log_bytes = min(cap_bytes // 8, 16 << 20)
         # The log can pass its limit by one transaction, and a transaction can pass its estimate.
-        self.transaction_bytes = log_bytes // 4
+        self.transaction_bytes = min(log_bytes // 4, 1 << 20)
         self._budget_bytes = cap_bytes - min(cap_bytes * 3 // 8, 64 << 20)
         self._connection.execute(f"PRAGMA wal_autocheckpoint = {log_bytes // PAGE_BYTES}")
         self._connection.execute(f"PRAGMA journal_size_limit = {log_bytes * 3 // 2}")

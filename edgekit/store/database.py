@@ -10,7 +10,7 @@ from edgekit.errors import EdgekitError
 FILE_NAME = "store.db"
 APPLICATION_ID = int.from_bytes(b"EKst", "big")
 # A commit rewrites a dozen pages, however little it changes in each, so small pages spare the SD card.
-PAGE_BYTES = 1024
+PAGE_BYTES = 512
 
 # Step N takes a store from format N to N + 1. Released steps never change.
 MIGRATIONS = [

@@ -33,9 +33,11 @@ from edgekit.store.style_model import keep_copy, whole_copy
 from edgekit.store.tables import Change, Source
 from edgekit.store.watch import Watch, file_key
 
-NEW_RECORD_WAIT_S = 0.5
-REVISION_WAIT_S = 3.0
-SPAN_WAIT_S = (5.0, 150.0)
+CAPTION_WAIT_S = 0.6
+"""A new caption must be durable within 2 s of appearing, and the tracker takes a part of that."""
+WAIT_S = 4.0
+"""Shots and revisions wait this long for a caption's commit to share."""
+SPAN_WAIT_S = (5.0, 300.0)
 """With nothing else to write, a span is saved after as long as the quiet has lasted, within these limits."""
 MAX_QUEUED_BYTES = 24 << 20
 _TICK_S = 0.1
@@ -157,7 +159,7 @@ class Writer:
         """
         with self._queue_lock:
             self._spans.pop(record_id, None)
-            self._enqueue(record_id, Change(self._plain(fields), picture), REVISION_WAIT_S)
+            self._enqueue(record_id, Change(self._plain(fields), picture), WAIT_S)
         self._hold_back()
 
     def add(
@@ -186,7 +188,9 @@ class Writer:
                     self._on_notice(f"{self.folder}: new records are being lost until there is room")
                 self._queue[-1].lost += 1
                 return record_id
-            self._enqueue(record_id, Change(fields, picture, source), NEW_RECORD_WAIT_S)
+            self._enqueue(
+                record_id, Change(fields, picture, source), WAIT_S if kind == "shot" else CAPTION_WAIT_S
+            )
         self._hold_back()
         return record_id
 
@@ -198,7 +202,7 @@ class Writer:
     def finish_file(self, source: Source, recipe: str) -> None:
         with self._queue_lock:
             self._open_work().finished[source] = recipe
-            self._due_s = min(self._due_s, self.clock.monotonic_s() + NEW_RECORD_WAIT_S)
+            self._due_s = min(self._due_s, self.clock.monotonic_s() + WAIT_S)
 
     def flush(self) -> None:
         """Commits all that is queued, or raises `StoreFullError` and keeps it queued."""

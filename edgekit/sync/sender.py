@@ -75,19 +75,20 @@ class Sender:
     def send_backlog(
         self, patience_s: float = 30.0, on_progress: Callable[[float], None] = lambda acknowledged: None
     ) -> None:
-        """Sends until nothing is left. Gives up when no batch has got through for `patience_s`."""
-        failures, deadline_s = 0, time.monotonic() + patience_s
+        """Sends until nothing is left. Gives up after `patience_s` of nothing but failures."""
+        failures, deadline_s = 0, 0.0
         while True:
             try:
                 if not self.step():
                     return
             except PassingError as error:
+                deadline_s = deadline_s if failures else time.monotonic() + patience_s
                 failures += 1
                 if (left_s := deadline_s - time.monotonic()) <= 0:
                     raise
                 time.sleep(min(left_s, back_off_s(failures, error)))
             else:
-                failures, deadline_s = 0, time.monotonic() + patience_s
+                failures = 0
                 on_progress(self.acknowledged)
 
     def step(self) -> bool:
