@@ -182,16 +182,20 @@ class Store:
         listed = self.value(f"SELECT group_concat(number) FROM records WHERE {where}", values)
         return np.sort(np.fromstring(listed or "", np.int64, sep=","), kind="stable")
 
-    def hbops(self, length: int, wanted: Filter = EVERYTHING) -> tuple["np.ndarray", "np.ndarray"]:
-        """Numbers, and a uint8 row for each, of the records whose HBOP has `length` bytes."""
+    def hbops(self, length: int, wanted: Filter = EVERYTHING) -> Iterator[tuple["np.ndarray", "np.ndarray"]]:
+        """Batches of numbers, with a uint8 row for each, of the records whose HBOP has `length` bytes.
+
+        The store is held at one moment until the last batch is taken.
+        """
         import numpy as np
 
         where, values = where_of(wanted)
-        rows = self.query(
-            f"SELECT number, hbop FROM records WHERE {where} AND length(hbop) = ?", [*values, length]
-        )
-        packed = np.frombuffer(b"".join(row[1] for row in rows), np.uint8)
-        return np.array([row[0] for row in rows], np.int64), packed.reshape(-1, length)
+        sql = f"SELECT number, hbop FROM records WHERE {where} AND length(hbop) = ?"
+        with self._explained():
+            cursor = self._connection.execute(sql, [*values, length])
+            while rows := cursor.fetchmany(2 * _PAGE_RECORDS):
+                packed = np.frombuffer(b"".join(row[1] for row in rows), np.uint8)
+                yield np.array([row[0] for row in rows], np.int64), packed.reshape(-1, length)
 
     def head(self) -> tuple[int, int]:
         """The session that made the latest change, and that change."""

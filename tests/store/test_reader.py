@@ -85,6 +85,17 @@ def test_packed_codes_follow_the_rows(tmp_path):
         assert store.codes(model="another").other_models == 2500
 
 
+def test_hbops_come_in_batches(tmp_path, monkeypatch):
+    monkeypatch.setattr("edgekit.store.reader._PAGE_RECORDS", 1)
+    with open_writer(tmp_path) as writer:
+        watch = writer.watch_file("a", key="a")
+        for hbop in (b"ab", None, b"cd", b"longer", b"ef"):
+            watch.add("picture", hbop=hbop)
+    with Store(tmp_path) as store:
+        batches = [(numbers.tolist(), rows.tobytes()) for numbers, rows in store.hbops(2)]
+    assert batches == [([1, 3], b"abcd"), ([5], b"ef")]
+
+
 @given(st.integers(0, 2**63 - 1), st.integers(1, 10**14), st.integers(0, 4 * 10**12))
 def test_ids_and_times_survive_printing(session, number, utc_ms):
     assert split_id(make_id(session, number)) == (session, number)
