@@ -12,8 +12,11 @@ from edgekit.boxes import Box
 from edgekit.captions.detector import CaptionDetector
 from edgekit.cards import Model
 from edgekit.config import Config
+from edgekit.lines.detector import LineDetector
+from edgekit.lines.hbop import HbopExtractor
 from edgekit.reading import reader
-from edgekit.sources.frames import resized
+from edgekit.records import FoundObject
+from edgekit.sources.frames import Size, resized
 from edgekit.style.encoder import StyleEncoder
 from edgekit.tracking.place import cut, thickness, widened
 from edgekit.tracking.regions import Regions
@@ -26,12 +29,18 @@ JPEG_QUALITY = 70
 
 
 class Models:
-    """For one thread at a time, except that `reader` may be used from another."""
+    """For one thread at a time, except that `reader` and `find_objects` may be used from another."""
 
     def __init__(self, config: Config, style: Model, line_reader: reader.LineReader | None) -> None:
         # These nets take a millisecond or two, so threads are better spent on decoding and reading.
         self.encoder = StyleEncoder(style, backend=config.backend, threads=1)
         self.detector = load_detector(config) if config.captions.enabled else None
+        self._hbop = HbopExtractor(backend=config.backend)
+        self.lines = (
+            LineDetector(config.lines.model, backend=config.backend, threads=1)
+            if config.lines.model
+            else None
+        )
         self.regions = Regions(config.captions.watch, config.captions.ignore)
         self.reader = line_reader
         self.corners = config.capture.corners
@@ -43,6 +52,7 @@ class Models:
             self.encoder.model.identity,
             self.detector and self.detector.model.identity,
             self.reader and self.reader.path.name,
+            self.lines and self.lines.model.identity,
             self.regions,
             self.corners,
         )
@@ -60,6 +70,16 @@ class Models:
             "code": self.encoder.encode(image),
             "picture": _as_jpeg(image, THUMBNAIL_PX / max(image.shape)),
         }
+
+    def describe_lines(self, image: np.ndarray) -> Fields:
+        return {"hbop": self._hbop.encode(image)}
+
+    def find_objects(self, image: np.ndarray, original: Size) -> Fields:
+        """What the line-art detector finds, if there is one, in pixels of the `original`."""
+        if not self.lines:
+            return {}
+        found = self.lines.detect(image, original=original)
+        return {"objects": tuple(FoundObject(one.label, one.box, one.score) for one in found)}
 
 
 class SourceReader:

@@ -71,7 +71,10 @@ class Recorder:
         if shot not in self._ids:
             scale = min(1, VIEW_PX / max(frame.size))
             view = frame.bgr((max(1, round(frame.size[0] * scale)), max(1, round(frame.size[1] * scale))))
-            self._ids[shot] = self._watch.add("shot", shot.start_s, **self._models.describe_view(view))
+            fields = self._models.describe_view(view) | self._models.describe_lines(view)
+            self._ids[shot] = self._watch.add("shot", shot.start_s, **fields)
+            if self._models.lines and not (self._live and self._errands.swamped):
+                self._errands.add(partial(self._find_objects, self._ids[shot], frame))
         if shot.end_s is not None:
             self._errands.add(partial(self._watch.revise, self._ids.pop(shot), end_s=shot.end_s))
 
@@ -95,6 +98,9 @@ class Recorder:
         else:
             # Behind its reading, so that a record with an end is complete.
             self._errands.add(partial(self._watch.revise, self._ids.pop(track), end_s=track.end_s))
+
+    def _find_objects(self, record_id: str, frame: Frame) -> None:
+        self._watch.revise(record_id, **self._models.find_objects(frame.bgr(), frame.size))
 
     def _read(self, record_id: str, image: np.ndarray, box: Box) -> None:
         assert self._reader

@@ -79,4 +79,5 @@ def describe_still(path: str, models: Models, marks: Marks | None) -> Still:
     ]
     if marks:
         marks.save(Path(path).stem, image, [caption.box for caption in found])
-    return Still(models.describe_view(picture.pixels), captions)
+    fields = models.describe_view(picture.pixels) | models.describe_lines(image)
+    return Still(fields | models.find_objects(image, (picture.width, picture.height)), captions)

@@ -14,8 +14,9 @@ import numpy as np
 from edgekit.boxes import Box, overlap_areas, scale_box
 from edgekit.sources.frames import Frame
 from edgekit.tracking.gate import ChangeGate, reduced
+from edgekit.tracking.place import thickness
 from edgekit.tracking.regions import Regions, continues, join_pieces, share_a_row, union
-from edgekit.tracking.short_lines import find_spots, is_short, second_look
+from edgekit.tracking.short_lines import find_spots, is_centred, is_short, second_look
 from edgekit.tracking.track import Seen, Track
 
 if TYPE_CHECKING:
@@ -27,8 +28,8 @@ FLICKER_S = 0.15
 """Nothing shorter is a caption."""
 PROVEN_S, UNPROVEN_S = 0.4, 0.9
 """How long a line must hold still: one that was seen to appear, and any other."""
-HINT = 0.6
-"""The share of the detector's threshold from which a box is worth following."""
+HINT, SHORT_HINT = 0.6, 0.2
+"""The share of the detector's threshold from which a box is worth following, and a short one."""
 MAX_TRACKS = 48
 HISTORY_S = 4.0
 
@@ -166,10 +167,11 @@ class CaptionTracker:
         before = now if sparse else reduced(previous)
         earlier = self._checked[0] if self._checked else now
         self._checked.append(now)
+        spots = find_spots(frame, now, before, earlier)
         if self._gate.opens(frame.time_s, now, before, earlier, forced=undecided or self._look_owed):
             self._look_owed = False
-            self._look(frame, present)
-        self._look_again(frame, find_spots(frame, now, before, earlier), present)
+            spots += self._look(frame, present)
+        self._look_again(frame, spots, present)
         events = []
         for track in list(self._tracks):
             if track.missing_since_s is not None or track.legible:
@@ -188,12 +190,16 @@ class CaptionTracker:
                 events.append(Event(Stage.LEGIBLE, track))
         return events
 
-    def _look(self, frame: Frame, present: list[Track]) -> None:
+    def _look(self, frame: Frame, present: list[Track]) -> list[Box]:
+        """Runs the detector. Returns the short boxes that it only hinted at."""
         self.looks += 1
-        size = self._detector.working_size(*frame.size)
-        found = self._detector.detect(frame.bgr(size), threshold=HINT * self._detector.threshold)
+        size, threshold = self._detector.working_size(*frame.size), self._detector.threshold
         factors = frame.size[0] / size[0], frame.size[1] / size[1]
-        lines = join_pieces([(scale_box(caption.box, *factors), caption.score) for caption in found])
+        found = [
+            (scale_box(caption.box, *factors), caption.score)
+            for caption in self._detector.detect(frame.bgr(size), threshold=SHORT_HINT * threshold)
+        ]
+        lines = join_pieces([(box, score) for box, score in found if score >= HINT * threshold])
         matches: dict[Track, tuple[Box, float]] = {}
         for box, score in sorted(lines, key=lambda line: -line[1]):
             if not self._regions.admit(box, frame.size):
@@ -208,10 +214,12 @@ class CaptionTracker:
             track.scores = [*track.scores[-7:], max(score, track.second_score or 0)]
             if seen and not track.legible:
                 track.add_box(frame, seen)
+        hints = (box for box, score in found if score < HINT * threshold)
+        return [box for box in hints if is_short(box, frame.size) and is_centred(box, frame.size)]
 
     def _look_again(self, frame: Frame, spots: list[Box], present: list[Track]) -> None:
         """Gives short lines a second look: new ones, and those that the detector was unsure of."""
-        for spot in spots[:2]:
+        for spot in spots[:3]:
             if self._regions.admit(spot, frame.size) and not _overlapping(spot, present):
                 self._begin(frame, spot, present)
         unsure = [
@@ -223,7 +231,7 @@ class CaptionTracker:
         hopeful = [
             track
             for track in unsure
-            if is_short(track.box)
+            if is_short(track.box, frame.size)
             and (track.appeared or any(share_a_row(track.box, row) for row in self._rows))
         ]
         if hopeful:
@@ -268,5 +276,5 @@ def _overlapping(box: Box, tracks: list[Track]) -> list[Track]:
     return [
         track
         for track, other, area in zip(tracks, boxes, shared, strict=True)
-        if area > 0.45 * min(box[2] * box[3], other[2] * other[3])
+        if area > 0.45 * min(box[2] * box[3], other[2] * other[3]) and thickness(other) < 2.6 * thickness(box)
     ]

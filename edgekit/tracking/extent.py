@@ -9,7 +9,7 @@ WORD_SPACE = 0.6
 """The widest gap that is bridged, in character heights."""
 
 
-def measure_ends(before: np.ndarray | None, first: np.ndarray, last: np.ndarray, layout: Layout) -> slice:
+def measure_ends(before: np.ndarray, first: np.ndarray, last: np.ndarray, layout: Layout) -> slice:
     """The line's columns, from patches of its `first` and `last` frames and of the one `before` it came."""
     width, contrast = first.shape[1], contrast_of(first, layout)
     start, stop = layout.columns.start, layout.columns.stop
@@ -34,8 +34,7 @@ def measure_ends(before: np.ndarray | None, first: np.ndarray, last: np.ndarray,
     )
     level = reached_by(0.4, light[within & (edges.columns >= start) & (edges.columns < stop)])
     alike = (np.abs(edges.held_in(last) - 1) < 0.35) & (np.abs(light - level) < 0.2 * contrast)
-    if before is not None:
-        alike &= edges.held_in(before) < 0.5
+    alike &= edges.held_in(before) < 0.5
     inked = np.bincount(edges.columns[alike & within], minlength=width) >= 2
     inked[edges.columns[alike & ~within]] = False
     columns = np.flatnonzero(inked)

@@ -68,28 +68,19 @@ class Place:
             part = resized(part, (-(-part.shape[1] // self._step), -(-part.shape[0] // self._step)))
         return (part.T if self._vertical else part).copy()
 
-    def drift_px(self, first: np.ndarray, second: np.ndarray, mask: np.ndarray) -> float:
-        """How far the strokes under `mask` moved between two patches, if by less than about a pixel.
+    def drifts_px(self, first: np.ndarray, second: np.ndarray, mask: np.ndarray) -> list[float]:
+        """How far each quarter of the strokes under `mask` moved between two patches, in rising order.
 
-        This is one Lucas-Kanade step on each half of the line, so that zooming and turning count too.
+        This is one Lucas-Kanade step, which is good up to about a pixel.
         """
-        near = cv2.dilate(mask, np.ones((3, 3), np.uint8)) > 0
+        near = cv2.dilate(mask, np.ones((3, 3), np.uint8)).T > 0  # transposed, to go column by column
         before, after = (cv2.GaussianBlur(patch.astype(np.float32), (3, 3), 0) for patch in (first, second))
         slopes = [cv2.Sobel(before + after, -1, dx, 1 - dx, ksize=1, scale=0.25) for dx in (1, 0)]
-        columns = np.nonzero(near)[1]
-        if not len(columns):
-            return np.inf
         # The last two terms soak up a fade.
-        terms = np.stack(
-            [*(slope[near] for slope in slopes), (before + after)[near], np.ones(len(columns))], 1
-        )
-        change = (after - before)[near]
-        middle = columns.mean()
-        shifts = [
-            np.linalg.lstsq(terms[half], change[half], rcond=None)[0][:2]
-            for half in (columns <= middle, columns >= middle)
-        ]
-        return float(max(np.hypot(*shift) for shift in shifts))
+        terms = np.stack([term.T[near] for term in (*slopes, before + after, np.full_like(before, 255))], 1)
+        quarters = zip(np.array_split(terms, 4), np.array_split((after - before).T[near], 4), strict=True)
+        shifts = [np.linalg.lstsq(part.T @ part, part.T @ change, rcond=1e-5)[0] for part, change in quarters]
+        return sorted(float(np.hypot(*shift[:2])) for shift in shifts)
 
     def is_elsewhere(self, here: np.ndarray, other: np.ndarray) -> bool:
         """Whether the line in the grey frame `here` shows in the frame `other`, nearby but shifted."""

@@ -11,7 +11,7 @@ import cv2
 import numpy as np
 
 from edgekit.boxes import Box, scale_box
-from edgekit.sources.frames import Frame
+from edgekit.sources.frames import Frame, Size
 from edgekit.tracking.gate import new_strokes
 from edgekit.tracking.place import cut, widened
 
@@ -25,8 +25,12 @@ _STRIP = 0.32
 """The share of the frame's width, around its middle, that is searched. Subtitles are centred."""
 
 
-def is_short(box: Box) -> bool:
-    return 0.3 * box[3] < box[2] < MAX_ASPECT * box[3]
+def is_short(box: Box, size: Size) -> bool:
+    return 0.3 * box[3] < box[2] < MAX_ASPECT * box[3] and HEIGHTS[0] < box[3] / size[1] < HEIGHTS[1]
+
+
+def is_centred(box: Box, size: Size) -> bool:
+    return abs(box[0] + box[2] / 2 - size[0] / 2) < 0.8 * box[3]
 
 
 def find_spots(frame: Frame, now: np.ndarray, previous: np.ndarray, earlier: np.ndarray) -> list[Box]:
@@ -37,20 +41,18 @@ def find_spots(frame: Frame, now: np.ndarray, previous: np.ndarray, earlier: np.
     strokes = new_strokes(now, previous, cv2.absdiff(now, earlier), level=50)
     if cv2.countNonZero(strokes) < 20:
         return []
-    joined = cv2.morphologyEx(strokes, cv2.MORPH_CLOSE, np.ones((3, max(3, height // 50) | 1), np.uint8))
+    reach = max(3, height // 40) | 1
+    joined = cv2.morphologyEx(strokes, cv2.MORPH_CLOSE, np.ones((reach // 2 | 1, reach), np.uint8))
     spots = []
     for contour in cv2.findContours(joined, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]:
-        box = x, y, across, down = tuple(cv2.boundingRect(contour))
-        centred = abs(left + x + across / 2 - width / 2) < 0.6 * down
+        x, y, across, down = cv2.boundingRect(contour)
+        box = scale_box((left + x, y, across, down), frame.size[0] / width, frame.size[1] / height)
         if (
-            centred
-            and HEIGHTS[0] < down / height < HEIGHTS[1]
-            and is_short(box)
-            and cut(strokes, box).mean() > 80
+            is_short(box, frame.size)
+            and is_centred(box, frame.size)
+            and cut(strokes, (x, y, across, down)).mean() > 55
         ):
-            spots.append(
-                scale_box((left + x, y, across, down), frame.size[0] / width, frame.size[1] / height)
-            )
+            spots.append(box)
     return spots
 
 

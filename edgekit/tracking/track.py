@@ -71,8 +71,8 @@ class Track:
         self._scale = np.divide(frame.size, frame.grey.shape[::-1])
         self._aimed_at = self.box
         self._place = self._place_of(self.box, frame.grey)
-        # Whole grey frames, which the tracks share: its first and latest clear ones, and the latest of all.
-        self._first = self._last = self._latest = frame.grey
+        # Its first and latest clear frames. The tracks share these, so they cost little.
+        self._first = self._last = frame.grey
         self._ink = Ink(self._place.patch(frame.grey), self._place.layout)
         self._region = widened(self.box, REACH + 0.5, 0.6, frame.size)
         self._samples: list[tuple[float, np.ndarray]] = []
@@ -135,7 +135,7 @@ class Track:
         self.start_s = history[first].time_s
         if first:
             self._before, onset = history[first - 1].grey, history[first].grey
-            self.moved_in = self._place.is_elsewhere(onset, self._before)
+            self.moved_in = self._place.is_elsewhere(history[-1].grey, self._before)
             self.appeared = not self.moved_in and not is_cut(self._before, onset)
 
     def follow(self, frame: Frame) -> None:
@@ -143,9 +143,8 @@ class Track:
         verdict = self._ink.judge(self._place.patch(frame.grey))
         if self._doubt.is_settled_by(verdict, frame.time_s):
             self.end_s = self.missing_since_s
-            self.moved_out = not self.announced and self._place.is_elsewhere(self._latest, self._next)
+            self.moved_out = not self.announced and self._place.is_elsewhere(self._first, self._next)
         elif verdict is Verdict.SAME:
-            self._latest = frame.grey
             if not self.legible and self._ink.strength > 0.8 * self.contrast:
                 self._last = frame.grey
         elif self.missing_since_s == frame.time_s:
@@ -153,7 +152,8 @@ class Track:
 
     def has_drifted(self) -> bool:
         first, last = self._place.patch(self._first), self._place.patch(self._last)
-        return self._place.drift_px(first, last, self._ink.mask) > MAX_DRIFT_PX
+        # A ground that changes behind bare letters also looks like a drift, but not all along the line.
+        return self._place.drifts_px(first, last, self._ink.mask)[0 if self.appeared else 2] > MAX_DRIFT_PX
 
     def sample(self, frame: Frame) -> None:
         """Keeps the frame's colour pixels, if the line is as clear in it as in those kept so far."""
@@ -168,7 +168,7 @@ class Track:
     def settle(self) -> None:
         """Fixes the box, with its ends measured from the frames."""
         place = self._place_of(self.box, self._first, REACH)
-        before = None if self._before is None else place.patch(self._before)
+        before = place.patch(self._first if self._before is None else self._before)
         ends = measure_ends(before, place.patch(self._first), place.patch(self._last), place.layout)
         if ends != place.layout.columns:
             self.box = widened(scale_box(place.box_of(ends), *self._scale), 0, 0, self.frame_size)
