@@ -16,13 +16,14 @@ from pathlib import Path
 
 from benchmarks.fleet import GAP_MS, Maker
 from benchmarks.measure import cost_of_edgekit, print_table
+from edgekit.records import format_utc
 from edgekit.server.database import open_database
 from edgekit.store import Watch, Writer
 from edgekit.store.salvage import salvage
 from edgekit.sync.config import SyncConfig
 from edgekit.sync.sender import Sender
 from tests.server.harness import Running, serve_command
-from tests.store.helpers import HandClock, jpeg
+from tests.store.helpers import NOON_S, HandClock, jpeg
 
 THUMBNAIL_BYTES, CROP_BYTES = 9000, 6000
 _TICKS_PER_S = 10
@@ -118,6 +119,7 @@ def measure_commands(folder: Path, server: Running, counts: list[int]) -> None:
             ["status"],
             ["list", "--newest", "--limit", 100],
             ["list", "--text", word],
+            ["list", "--since", format_utc(NOON_S + count * GAP_MS / 1000 - 600)],
             ["list", "--json"],
             ["backup", folder / f"copy of {count}"],
             ["sync", "--server", server.url],

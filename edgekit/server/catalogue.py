@@ -35,8 +35,6 @@ class Entry(NamedTuple):
 class Tally(NamedTuple):
     device: str
     kind: str
-    model: str
-    """Empty for records without a code."""
     records: int
 
 

@@ -75,8 +75,10 @@ class Fleet(Catalogue):
         return self._rows(" UNION ALL ".join(parts), values * len(parts))
 
     def tallies(self) -> list[Tally]:
-        rows = self._rows("SELECT name, kind, model, records FROM tallies JOIN devices ON id = device")
-        return [Tally(name, kind_name(kind), model, count) for name, kind, model, count in rows if count]
+        rows = self._rows(
+            "SELECT name, kind, sum(records) FROM tallies JOIN devices ON id = device GROUP BY name, kind"
+        )
+        return [Tally(name, kind_name(kind), int(count)) for name, kind, count in rows]
 
     def coded_by_model(self) -> dict[str, int]:
         if time.monotonic() < self._coded[0]:

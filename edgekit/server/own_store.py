@@ -7,13 +7,14 @@ from typing import Any
 
 import msgspec
 
-from edgekit.records import kind_name, number_of, split_id
+from edgekit.records import SPAN_KINDS, Filter, number_of, split_id
 from edgekit.server.catalogue import Catalogue, Cursor, Device, Entry, NotFoundError, Query, Tally
 from edgekit.server.database import Likeness, listed
 from edgekit.store import Store
 from edgekit.store.notes import SYNC_NAME, SyncNote, read_note, writer_is_running
 from edgekit.store.reader import where_of
 from edgekit.store.status import backlog_of
+from edgekit.store.summaries import NO_NUMBER
 from edgekit.sync.health import health_of
 
 
@@ -24,11 +25,9 @@ class OwnStore(Catalogue):
         self._folder, self._name = folder, socket.gethostname()
 
     def keys(self, query: Query, limit: int, after: Cursor | None = None) -> list[Cursor]:
-        where, values = self._where(query)
-        return self._rows(
-            f"SELECT 0, number FROM records WHERE {where} AND number < ? ORDER BY number DESC LIMIT ?",
-            [*values, after[1] if after else 1 << 62, limit],
-        )
+        where, values = self._where(query, after[1] if after else NO_NUMBER)
+        sql = f"SELECT 0, number FROM records WHERE {where} ORDER BY number DESC LIMIT ?"
+        return self._rows(sql, [*values, limit])
 
     def entries(self, keys: list[int]) -> dict[int, Entry]:
         with Store(self._folder) as store, store.snapshot():
@@ -61,11 +60,9 @@ class OwnStore(Catalogue):
         return self._rows(f"SELECT {columns} FROM records WHERE {where} AND {condition} GROUP BY 1", values)
 
     def tallies(self) -> list[Tally]:
-        rows = self._rows(
-            "SELECT kind, (SELECT identity FROM models WHERE id = model), count(*)"
-            " FROM records GROUP BY kind, model"
-        )
-        return [Tally(self._name, kind_name(kind), model or "", count) for kind, model, count in rows]
+        with Store(self._folder) as store:
+            spans = {kind: store.count(Filter(kinds=(kind,))) for kind in SPAN_KINDS}
+            return [Tally(self._name, *counted) for counted in (store.counts() | spans).items()]
 
     def coded_by_model(self) -> dict[str, int]:
         with Store(self._folder) as store:
@@ -78,10 +75,10 @@ class OwnStore(Catalogue):
         state = "online" if writer_is_running(self._folder) else "stopped"
         return [Device(self._name, state, time.time(), msgspec.to_builtins(health), len(note.refused))]
 
-    def _where(self, query: Query) -> tuple[str, list[Any]]:
+    def _where(self, query: Query, below: int = NO_NUMBER) -> tuple[str, list[Any]]:
         if query.device not in (None, self._name):
             raise NotFoundError(f"{query.device}: no such device")
-        return where_of(query.wanted)
+        return where_of(query.wanted, below=below)
 
     def _rows(self, sql: str, values: Any = ()) -> list[Any]:
         with Store(self._folder) as store:

@@ -130,17 +130,16 @@ def _chosen_model(catalogue: Catalogue, given: str | None) -> str:
 def stats(server: TheServer) -> Response:
     """How many captions, shots and pictures there are: in all, by kind and by style model."""
     catalogue = server.catalogue()
-    kinds, models = Counter(dict.fromkeys(KINDS, 0)), Counter[str]()
-    for _, kind, model, count in catalogue.tallies():
+    kinds = Counter[str]()
+    for _, kind, count in catalogue.tallies():
         kinds[kind] += count
-        models[model] += count
     listed = {kind: kinds[kind] for kind in KINDS}
     return _Json(
         {
             "records": sum(listed.values()),
             "kinds": listed,
             "spans": kinds.total() - sum(listed.values()),
-            "models": {model: count for model, count in models.items() if model},
+            "models": catalogue.coded_by_model(),
             "devices": len(catalogue.devices()),
         }
     )
@@ -151,7 +150,7 @@ def devices(server: TheServer) -> Response:
     """Each device, with its latest heartbeat."""
     catalogue = server.catalogue()
     records = Counter[str]()
-    for device, kind, _, count in catalogue.tallies():
+    for device, kind, count in catalogue.tallies():
         records[device] += count * (kind in KINDS)
     return _Json({"devices": [one.to_json() | {"records": records[one.name]} for one in catalogue.devices()]})
 

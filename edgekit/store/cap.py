@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from edgekit.records import split_id
-from edgekit.store import blocks
+from edgekit.store import blocks, summaries
 from edgekit.store.config import StorageConfig
 from edgekit.store.database import PAGE_BYTES, StoreFullError, transaction
 from edgekit.store.notes import SYNC_NAME, SyncNote, read_note
@@ -73,11 +73,13 @@ class Cap:
             last_change = note.checkpoint.sent if note.checkpoint and known else 0
             kept |= {split_id(record_id) for record_id in note.refused}
         rows = self._connection.execute(
-            "SELECT session, number FROM records WHERE change <= ? AND end_ms IS NOT NULL"
+            "SELECT session, number, kind FROM records WHERE change <= ? AND end_ms IS NOT NULL"
             " ORDER BY change LIMIT ?",
             (last_change, 4 * _STEP_ROWS + len(kept)),
         ).fetchall()
-        numbers = [(number,) for session, number in rows if (session, number) not in kept]
+        pruned = [(number, kind) for session, number, kind in rows if (session, number) not in kept]
+        numbers = [(number,) for number, _ in pruned]
+        summaries.subtract(self._connection, pruned)
         self._connection.executemany("DELETE FROM records WHERE number = ?", numbers)
         self._connection.executemany("DELETE FROM words WHERE rowid = ?", numbers)
         for (number,) in numbers:

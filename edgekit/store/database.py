@@ -54,6 +54,11 @@ MIGRATIONS = [
     CREATE TABLE models (id INTEGER PRIMARY KEY, identity TEXT NOT NULL UNIQUE);
     CREATE TABLE facts (name TEXT PRIMARY KEY, value);
     CREATE TABLE code_blocks (block INTEGER PRIMARY KEY, models BLOB, kinds BLOB, codes BLOB);
+    CREATE TABLE summaries (
+        block INTEGER PRIMARY KEY, captions INTEGER, shots INTEGER, pictures INTEGER,
+        first_ms INTEGER, last_ms INTEGER
+    );
+    CREATE INDEX spans ON records (kind) WHERE kind >= 64;
     CREATE UNIQUE INDEX records_by_change ON records (change);
     CREATE INDEX open_records ON records (source) WHERE end_ms IS NULL;
     CREATE VIRTUAL TABLE words USING fts5 (terms, tokenize = ascii, columnsize = 0);

@@ -8,12 +8,13 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from edgekit.cards import Model, find_model
 from edgekit.errors import InputError
-from edgekit.records import CODE_BYTES, KIND_NUMBERS, Filter, Record, split_id
+from edgekit.records import CODE_BYTES, KIND_NUMBERS, KINDS, Filter, Record, split_id
 from edgekit.store import blocks
 from edgekit.store.config import data_folder
 from edgekit.store.database import FILE_NAME, StoreDamagedError, StoreError, explained, open_for_reading
 from edgekit.store.notes import CHECK_NAME, Checkpoint
 from edgekit.store.rows import PLAIN_COLUMNS, kind_and_time_conditions, source_condition, stored_records
+from edgekit.store.summaries import NO_NUMBER, number_condition
 from edgekit.store.words import fts5_query
 
 if TYPE_CHECKING:
@@ -69,15 +70,14 @@ class Store:
         after: int | None = None,
     ) -> Iterator[Record]:
         """Records in the order in which they began, from the one that follows the number `after`."""
-        where, values = where_of(wanted)
-        beyond, order = ("<", "DESC") if newest_first else (">", "")
-        after = after if after is not None else 1 << 62 if newest_first else 0
+        after = after if after is not None else NO_NUMBER if newest_first else 0
         left = 1 << 62 if limit is None else limit
         # Page by page: a reader that waits on a pipe inside a transaction would make the log grow for ever.
         while left > 0:
+            where, values = where_of(wanted, below=after) if newest_first else where_of(wanted, above=after)
             rows = self.query(
-                f"{SELECT_RECORDS} WHERE {where} AND number {beyond} ? ORDER BY number {order} LIMIT ?",
-                [*values, after, min(left, _PAGE_RECORDS)],
+                f"{SELECT_RECORDS} WHERE {where} ORDER BY number {'DESC' * newest_first} LIMIT ?",
+                [*values, min(left, _PAGE_RECORDS)],
             )
             yield from self._records(rows)
             if len(rows) < _PAGE_RECORDS:
@@ -105,7 +105,14 @@ class Store:
         sql = f"{SELECT_RECORDS} WHERE number = ?"
         return self._records(row for number in numbers for row in self.query(sql, [int(number)]))
 
+    def counts(self) -> dict[str, int]:
+        """How many captions, shots and pictures there are."""
+        [sums] = self.query("SELECT total(captions), total(shots), total(pictures) FROM summaries")
+        return dict(zip(KINDS, map(int, sums), strict=True))
+
     def count(self, wanted: Filter = EVERYTHING) -> int:
+        if wanted == EVERYTHING:
+            return sum(self.counts().values())
         where, values = where_of(wanted)
         return self.value(f"SELECT count(*) FROM records WHERE {where}", values)
 
@@ -249,8 +256,10 @@ class Store:
             raise
 
 
-def where_of(wanted: Filter) -> tuple[str, list[Any]]:
+def where_of(wanted: Filter, *, above: int = 0, below: int = NO_NUMBER) -> tuple[str, list[Any]]:
+    """A condition on `records` for those that are wanted, between two numbers, and its values."""
     conditions, values = kind_and_time_conditions(wanted)
+    conditions.append(number_condition(wanted, above, below))
     if wanted.source is not None:
         condition, names = source_condition("name", wanted.source, wanted.exact_source)
         conditions.append(f"source IN (SELECT id FROM sources WHERE {condition})")

@@ -14,6 +14,9 @@ PLAIN_COLUMNS = (
 )
 """The columns that stand alone, without the id and the names that the store keeps in other tables."""
 
+LASTS_MS = "CASE WHEN monotonic_ms IS NULL THEN 0 ELSE end_ms - start_ms END"
+"""A file's records all happen at the moment when they are stored; only live ones last in UTC."""
+
 Count = Annotated[int, msgspec.Meta(ge=1, lt=10**15)]
 _Milliseconds = Annotated[int, msgspec.Meta(ge=-(10**13), le=10**13)]  # three centuries either way
 _Small = Annotated[int, msgspec.Meta(ge=-(10**9), le=10**9)]
@@ -110,10 +113,8 @@ def record_from(row: Sequence[Any]) -> Record:
 def kind_and_time_conditions(wanted: Filter) -> tuple[list[str], list[Any]]:
     conditions = [f"kind IN ({', '.join(str(KIND_NUMBERS[kind]) for kind in wanted.kinds) or 'NULL'})"]
     values: list[Any] = []
-    # A file's records all happen at the moment when they are stored; only live ones last in UTC.
-    lasts_ms = "CASE WHEN monotonic_ms IS NULL THEN 0 ELSE end_ms - start_ms END"
     for condition, time_s in (
-        (f"(end_ms IS NULL OR utc_ms + {lasts_ms} >= ?)", wanted.since_utc_s),
+        (f"(end_ms IS NULL OR utc_ms + {LASTS_MS} >= ?)", wanted.since_utc_s),
         ("utc_ms < ?", wanted.until_utc_s),
         ("(end_ms IS NULL OR end_ms >= ?)", wanted.from_s),
         ("start_ms < ?", wanted.to_s),

@@ -12,6 +12,7 @@ from typing import Annotated, Any
 import msgspec
 
 from edgekit.records import KIND_NUMBERS, format_utc
+from edgekit.store import summaries
 from edgekit.store.database import FILE_NAME, explained, open_for_writing, transaction
 from edgekit.store.pages import rows_in
 from edgekit.store.reader import MODELS_FOLDER
@@ -76,6 +77,7 @@ def _rebuild(connection: sqlite3.Connection, folder: Path) -> str:
             _keep(connection, rowid, values)
     pictures = _keep_pictures(connection, folder)
     _name_lost_models(connection, folder)
+    summaries.rebuild(connection)
     connection.create_function("terms_of", 1, lambda text: " ".join(terms_of(text)))
     span = KIND_NUMBERS["watched"]
     connection.execute(

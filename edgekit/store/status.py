@@ -5,7 +5,7 @@ from pathlib import Path
 
 import msgspec
 
-from edgekit.records import KIND_NUMBERS, KINDS, format_utc
+from edgekit.records import KIND_NUMBERS, format_utc
 from edgekit.store.config import StorageConfig
 from edgekit.store.database import FILE_NAME
 from edgekit.store.notes import (
@@ -45,18 +45,17 @@ class Status(msgspec.Struct, frozen=True, kw_only=True):
 
 
 def backlog_of(store: Store, checkpoint: Checkpoint | None) -> int:
-    sent = checkpoint.sent if checkpoint and store.descends_from(checkpoint) else 0
+    if not checkpoint or not store.descends_from(checkpoint):
+        return sum(store.counts().values())
     sql = "SELECT count(*) FROM records WHERE change > ? AND kind < ?"
-    return store.value(sql, [sent, KIND_NUMBERS["watched"]])
+    return store.value(sql, [checkpoint.sent, KIND_NUMBERS["watched"]])
 
 
 def status_of(store: Store) -> Status:
     folder = store.folder
     writer, sync = read_note(folder / LOCK_NAME, WriterNote), read_note(folder / SYNC_NAME, SyncNote)
     with store.snapshot():
-        sums = ", ".join(f"count(*) FILTER (WHERE kind = {KIND_NUMBERS[kind]})" for kind in KINDS)
-        kinds = dict(zip(KINDS, store.query(f"SELECT {sums} FROM records")[0], strict=True))
-        backlog = backlog_of(store, sync.checkpoint) if sync.checkpoint else sum(kinds.values())
+        kinds, backlog = store.counts(), backlog_of(store, sync.checkpoint)
     return Status(
         folder=str(folder),
         records=sum(kinds.values()),

@@ -12,6 +12,7 @@ from edgekit.store import blocks
 from edgekit.store.database import StoreError
 from edgekit.store.reader import SELECT_RECORDS
 from edgekit.store.rows import PLAIN_COLUMNS, plain_values, stored_records
+from edgekit.store.summaries import Summaries
 from edgekit.store.words import terms_of
 
 _INSERT = (
@@ -56,10 +57,12 @@ class Tables:
         self._models: dict[str | None, int | None] = {}
         self._sources: dict[bytes, int] = {}
         self._last_numbers: dict[int, int] = {}
+        self._summaries = Summaries()
         self.latest_spans: deque[tuple[int, int]] = deque(maxlen=16)
         """They may still grow, though they have an end."""
 
     def begin(self) -> None:
+        self._summaries = Summaries()
         self._models, self._sources, self._last_numbers = (
             {None: None},
             {},
@@ -67,6 +70,7 @@ class Tables:
         )  # a rollback may have undone them
 
     def end(self) -> None:
+        self._summaries.save(self.connection)
         self.connection.executemany(
             "UPDATE sources SET last_number = ?2 WHERE id = ?1 AND path IS NOT NULL",
             self._last_numbers.items(),
@@ -107,6 +111,7 @@ class Tables:
             _INSERT, (session, number, source_id, model_id, self._change, *plain_values(record))
         )
         self._last_numbers[source_id] = number
+        self._summaries.note(number, record, new=True)
         if record.kind == "watched":
             self.latest_spans.append((session, number))
         blocks.discard(self.connection, number)
@@ -135,7 +140,7 @@ class Tables:
         for record in self._select("end_ms IS NULL"):
             # A span is stored before the records that begin in it.
             watched_ms = self.value(
-                "SELECT end_ms FROM records WHERE number < ?1 AND kind = ?2"
+                "SELECT end_ms FROM records INDEXED BY spans WHERE number < ?1 AND kind = ?2 AND kind >= 64"
                 " AND source = (SELECT source FROM records WHERE number = ?1) ORDER BY number DESC LIMIT 1",
                 number_of(record.id),
                 KIND_NUMBERS["watched"],
@@ -182,6 +187,7 @@ class Tables:
         self.connection.execute(
             _UPDATE, (self._model_id(new.model), self._change, *plain_values(new), number)
         )
+        self._summaries.note(number, new, new=False)
         if (new.code, new.model) != (old.code, old.model):
             blocks.discard(self.connection, number)
         if new.text != old.text:

@@ -74,6 +74,12 @@ def stored(folder, wanted=None):
 
 
 def is_intact(folder):
+    with Store(folder) as store:
+        assert (
+            store.count()
+            == len(stored(folder))
+            == len(stored(folder, Filter(since_utc_s=0, until_utc_s=1e10)))
+        )
     with closing(sqlite3.connect(folder / "store.db")) as connection:
         connection.execute("INSERT INTO words (words) VALUES ('integrity-check')")
         return connection.execute("PRAGMA integrity_check").fetchall() == [("ok",)]

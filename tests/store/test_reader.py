@@ -1,3 +1,4 @@
+import random
 import sqlite3
 from contextlib import suppress
 
@@ -83,6 +84,26 @@ def test_packed_codes_follow_the_rows(tmp_path):
         assert store.get(ids[5]).code == code("new")
         assert [record.id for record in store.records(newest_first=True, limit=2100)] == ids[:-2101:-1]
         assert store.codes(model="another").other_models == 2500
+
+
+def test_summaries_hide_no_record_from_a_filter_by_time(tmp_path):
+    dice, clock = random.Random(0), HandClock(NOON_S + 10_000, trusted=False)
+    with open_writer(tmp_path, clock=clock) as writer:
+        watch = writer.watch_live("hdmi", 0.0)
+        ids = [watch.add("caption", n, end_s=None if n in (5, 1100) else n + 1) for n in range(3500)]
+        writer.flush()
+        watch.revise(ids[5], end_s=1500)
+        clock.offset_s, clock.is_set = NOON_S, True
+    everything = stored(tmp_path)
+    with Store(tmp_path) as store:
+        for since_s in [-5, 1023, 1024, 1500, 3600, *(dice.uniform(0, 3500) for _ in range(5))]:
+            wanted = Filter(since_utc_s=NOON_S + since_s, until_utc_s=NOON_S + since_s + 30)
+            expected = [r for r in everything if r.start_s < since_s + 30 and (r.end_s or 1e9) >= since_s]
+            assert (
+                list(store.records(wanted))
+                == list(store.records(wanted, newest_first=True))[::-1]
+                == expected
+            )
 
 
 def test_hbops_come_in_batches(tmp_path, monkeypatch):
