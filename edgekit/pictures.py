@@ -73,11 +73,11 @@ def read_picture(
 def _flatten(image: Image.Image, grey: bool) -> np.ndarray:
     if image.mode.startswith("I"):  # Pillow's own conversion clips 16-bit grey at 255
         image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
-    if image.has_transparency_data:
-        layer = image.convert("RGBA")
-        image = Image.new("RGB", image.size, "white")
-        image.paste(layer, mask=layer)
     mode = "L" if grey else "RGB"
+    if image.has_transparency_data:
+        layer = image if image.mode in ("RGBA", "LA") else image.convert("RGBA")
+        image = layer.convert(mode)
+        image.paste("white", mask=ImageOps.invert(layer.getchannel("A")))
     pixels = np.asarray(image if image.mode == mode else image.convert(mode))
     return pixels if grey else cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR)
 
