@@ -9,7 +9,7 @@ from edgekit.boxes import overlap_areas
 from edgekit_export.captions.generator.dice import Colour, Dice
 from edgekit_export.captions.generator.lettering import Look, plain_look, subtitle_look, variety_look, write
 from edgekit_export.captions.generator.materials import Frame, Materials
-from edgekit_export.captions.generator.painting import Rect, mean_colour, plate, sticker
+from edgekit_export.captions.generator.painting import Rect, decorate, mean_colour, plate, sticker
 from edgekit_export.captions.generator.typesetting import EM_PX, SQUARE, Face, set_line
 
 
@@ -91,18 +91,23 @@ class Overlays:
             return
         plate(pixels, dice, rect, dice.any_colour(), plain=dice.chance(0.5))
         band = pixels[max(0, int(y)) : max(0, int(y + height)), max(0, int(x)) : max(0, int(x + width))]
-        at_px = dice.uniform(0, width / 2) * dice.chance(0.5)
-        end_px, stripes, ink = at_px + dice.uniform(0.2, 1) * width, dice.chance(0.3), dice.any_colour()
-        while band.size and at_px < min(end_px, width):
-            side = height * dice.uniform(0.6, 2.5)
-            if stripes or not self.materials.drawings:
-                start = int(at_px), dice.randint(0, int(height))
-                cv2.line(band, start, (int(at_px + side), dice.choice([start[1], 0])), ink, 2, cv2.LINE_AA)
-            else:
-                sticker(
-                    band, dice, (at_px, (height - side) / 2, side, side), dice.choice(self.materials.drawings)
-                )
-            at_px += side * dice.uniform(0.5, 1.1)
+        if band.size:
+            decorate(band, dice, self.materials.drawings)
+
+    def _tab(self, x: float, y: float, em_px: float) -> None:
+        """A word or two on a small plate that stands on (x, y), such as a place or a role."""
+        dice, pixels = self.dice, self.frame.pixels
+        line = self._line(self._type(em_px), em_px * dice.uniform(2, 6))
+        pad, icon = em_px * dice.uniform(0.1, 0.35), line.height * dice.chance(0.3)
+        rect = x, y - line.height - 2 * pad - 1, line.width + 2 * pad + icon, line.height + 2 * pad
+        if not self._claim(rect):
+            return
+        if boxed := dice.chance(0.7):
+            plate(pixels, dice, rect, dice.any_colour())
+        if icon:
+            self._icon((x, rect[1] + pad, icon, icon))
+        look = (plain_look if boxed and dice.chance(0.7) else variety_look)(dice, mean_colour(pixels, rect))
+        self.frame.captions.append(self._write(line, x + pad + icon, rect[1] + pad, look))
 
     def _block(
         self, lines: list[_Line], anchor: tuple[float, float], align: float, style: str, ground: str
@@ -113,7 +118,7 @@ class Overlays:
         gap = max(2.5, em_px * dice.uniform(0.12, 0.6))
         width, height = max(line.width for line in lines), sum(line.height + gap for line in lines) - gap
         left, y = (self.width - width) * anchor[0], (self.height - height) * anchor[1]
-        if dice.chance(0.05):  # sliding in, or cropped for another aspect
+        if dice.chance(0.07):  # sliding in, or cropped for another aspect
             left = dice.choice([0, self.width - width]) + width * dice.uniform(-0.3, 0.3)
         pad_x, pad_y = em_px * dice.uniform(0.15, 0.9), em_px * dice.uniform(0.12, 0.5)
         whole = left - pad_x, y - pad_y, width + 2 * pad_x, height + 2 * pad_y
@@ -139,6 +144,12 @@ class Overlays:
             x = whole[0] - side if dice.chance(0.7) else whole[0] + whole[2]
             if self._claim((x + 1, whole[1], side - 2, side)):
                 self._icon((x, whole[1], side, side))
+        if style != "subtitle" and dice.chance(0.18):
+            self._tab(
+                whole[0] + whole[2] * dice.uniform(-0.1, 0.3),
+                whole[1],
+                max(9, em_px * dice.uniform(0.5, 0.9)),
+            )
         make_look = {"subtitle": subtitle_look, "variety": variety_look, "plain": plain_look}[style]
         if ground and dice.chance(0.7):
             make_look = plain_look
@@ -202,16 +213,15 @@ class Overlays:
         dice = self.dice
         kind = self._type(dice.scale(7.5, 21))
         lines = [self._line(kind, min(kind.em_px * dice.uniform(2.5, 14), self.width * 0.8))]
+        lines = [self._line(kind, kind.em_px * dice.uniform(2, 3.5))] if dice.chance(0.12) else lines
         while len(lines) < 3 and dice.chance(0.45):
             kind = self._type(max(7.5, min(24, kind.em_px * dice.uniform(0.6, 1.2))))
             lines.append(self._line(kind, min(kind.em_px * dice.uniform(3, 16), self.width * 0.8)))
         right = dice.chance(0.35)
         x = dice.uniform(0.02, 0.22)
-        y = dice.weighted({dice.uniform(0.02, 0.16): 5, dice.uniform(0.65, 0.93): 3, dice.random(): 1.5})
+        y = dice.weighted({dice.uniform(0, 0.16): 5, dice.uniform(0.65, 0.93): 3, dice.random(): 1.5})
         ground = dice.weighted({"strips": 3, "box": 3.5, "": 3.5})
-        style = (
-            dice.choice(["subtitle", "subtitle", "variety"]) if not ground or dice.chance(0.3) else "plain"
-        )
+        style = dice.choice(["subtitle", "variety"]) if not ground or dice.chance(0.3) else "plain"
         self._block(lines, (1 - x if right else x, y), right and dice.chance(0.6), style, ground)
 
     def label_row(self) -> None:
@@ -292,11 +302,13 @@ class Overlays:
             y -= height
             rect = left, y, (right - left) * (dice.uniform(0.2, 0.5) if role == "heading" else 1), height
             colour = dice.any_colour() if dice.chance(0.7) else colour
-            if em_px < 19 and dice.chance(0.12):
+            if em_px < 19 and dice.chance(0.2):
                 self._frieze(rect)
             elif self._claim(rect):
                 self._strap_row(rect, em_px, colour, role == "ticker")
             y -= dice.choice([0, 0, 1, 3])
+        if dice.chance(0.3):
+            self._tab(dice.uniform(left, right - 60), y, dice.uniform(9, 20))
         for x, room in ((0, left), (right, self.width - right)):
             if room > 40 and dice.chance(0.6):
                 side = min(room - 4, bottom - y, 75)
@@ -325,8 +337,8 @@ class Overlays:
             if not boxed and dice.chance(0.5):
                 look = Look([(255, 255, 255)], opacity=dice.uniform(0.3, 0.8), bold_em=0.03)
             box = self._write(line, x + 0.06 * width, y + height / count * (row + 0.1), look)
-            # A see-through or stacked mark is plainly a logo; a boxed word might be a caption.
-            (self.frame.scene_text if look.opacity < 1 or count == 2 else self.frame.doubtful).append(box)
+            # A see-through mark is plainly a logo; any other might be a short caption.
+            (self.frame.scene_text if look.opacity < 1 else self.frame.doubtful).append(box)
 
     def corner_logo(self) -> None:
         dice = self.dice

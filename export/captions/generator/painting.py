@@ -1,5 +1,7 @@
 """Painting masks and plates on a BGR canvas. Whatever falls outside the canvas is cut off."""
 
+from collections.abc import Sequence
+
 import cv2
 import numpy as np
 
@@ -77,3 +79,26 @@ def sticker(canvas: np.ndarray, dice: Dice, rect: Rect, picture: np.ndarray) -> 
         alpha[:] = 0
         cv2.ellipse(alpha, ((width / 2, height / 2), (width, height), 0), 1, -1)
     paint(canvas, round(rect[0]), round(rect[1]), cv2.blur(alpha, (2, 2)), pixels)
+
+
+def decorate(band: np.ndarray, dice: Dice, drawings: Sequence[np.ndarray]) -> None:
+    """Fills a stretch of a band with stripes, rings, shards or small pictures."""
+    height, width = band.shape[:2]
+    motif = dice.choice(["stripes", "shapes", "shapes", *(["pictures"] * 2 if drawings else [])])
+    inks = [dice.any_colour() for _ in range(dice.randint(1, 3))]
+    at_px = dice.uniform(0, width / 2) * dice.chance(0.4)
+    end_px = min(width, at_px + dice.uniform(0.2, 1.2) * width)
+    while at_px < end_px:
+        side, ink, pen_px = height * dice.uniform(0.6, 2.5), dice.choice(inks), dice.randint(1, 3)
+        x, y = int(at_px), dice.randint(0, height)
+        if motif == "pictures":
+            sticker(band, dice, (at_px, (height - side) / 2, side, side), dice.choice(drawings))
+        elif motif == "stripes":
+            cv2.line(band, (x, y), (int(x + side), dice.choice([y, 0])), ink, pen_px, cv2.LINE_AA)
+        elif dice.chance(0.5):
+            cv2.circle(band, (x, y), int(side / 3), ink, dice.choice([pen_px, -1]), cv2.LINE_AA)
+        else:
+            cv2.fillPoly(
+                band, [((dice.array(4, 2) - 0.5) * side + (x, y)).astype(np.int32)], ink, cv2.LINE_AA
+            )
+        at_px += side * (dice.uniform(0.1, 0.5) if motif == "shapes" else dice.uniform(0.5, 1.1))
