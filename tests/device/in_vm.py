@@ -26,7 +26,8 @@ from tests.device.bundles import variant
 from tests.device.stand_ins import BOOT_START, LAYOUTS, MIB, make_image, mtools
 from tests.server.harness import running
 
-PACKAGES = "systemd-sysv udev dbus kmod python3 v4l-utils linux-image-amd64 cloud-init sudo network-manager openssh-server"
+PACKAGES = "systemd-sysv udev dbus kmod python3 v4l-utils linux-image-amd64 cloud-init sudo"
+PACKAGES += " network-manager openssh-server"
 BOOT_BYTES, ROOT_BYTES = 512 * MIB, 5000 * MIB
 WIFI = 'Caf\N{LATIN SMALL LETTER E WITH ACUTE} "$(id)"; \\ it\'s'
 SERVER = "10.0.2.100:8750"
@@ -40,7 +41,9 @@ SYSTEM_FILES = {
         "network: {config: disabled}\nssh_deletekeys: false\nssh_genkeytypes: []\nusers: []\n"
     ),
     # Emulation is slow enough to trip systemd's wait for the disk.
-    "etc/systemd/system.conf.d/slow.conf": "[Manager]\nDefaultTimeoutStartSec=600\nDefaultDeviceTimeoutSec=600\n",
+    "etc/systemd/system.conf.d/slow.conf": (
+        "[Manager]\nDefaultTimeoutStartSec=600\nDefaultDeviceTimeoutSec=600\n"
+    ),
 }
 # It takes the store to a format that the old release cannot read, and then crashes.
 BAD_RELEASE = {
@@ -135,7 +138,8 @@ class Machine:
     def _read(self, end):
         heard = b""
         while end.encode() not in heard:
-            assert (chunk := self._line.recv(1 << 16)), "the machine has stopped"
+            chunk = self._line.recv(1 << 16)
+            assert chunk, "the machine has stopped"
             heard += chunk
         return heard.decode(errors="replace").partition(end)[0]
 

@@ -1,6 +1,6 @@
-"""Flashes a real bundle, runs its first boot offline in an arm64 root, and compares the demo with this machine's.
+"""Flashes a real bundle, runs its first boot offline in an arm64 root, and compares the demo's records.
 
-`make test-arm` runs it. It needs root, Linux 6.7 (for a private binfmt_misc), mmdebstrap and qemu-user-static.
+`make test-arm` runs it. It needs root, Linux 6.7 (a private binfmt_misc), mmdebstrap and qemu-user-static.
 """
 
 import argparse
@@ -112,7 +112,7 @@ def compare(here, there):
     time_s = gaps(lambda each: [each["start_s"], each["end_s"]]).max()
     box_px = gaps(lambda each: each["box"] or [0] * 4).max()
     code = np.linalg.norm(gaps(lambda each: list(bytes.fromhex(each["code"]))), axis=1).max()
-    summary = f"{len(here)} records, same texts; at most {time_s:.3f} s, {box_px:.0f} px and {code:.1f} in code apart"
+    summary = f"{len(here)} records, same texts, within {time_s:.3f} s, {box_px:.0f} px, code {code:.1f}"
     assert time_s <= TIME_TOLERANCE_S and box_px <= BOX_TOLERANCE_PX and code <= CODE_TOLERANCE, summary
     return summary
 
