@@ -36,7 +36,7 @@ _DIALECT = {
 }
 # The timeout frees a device whose batch was being written by a machine that has since vanished.
 _SETTINGS = """
-    SET jit = off; SET hnsw.ef_search = 100; SET hnsw.iterative_scan = relaxed_order;
+    SET jit = off; SET hnsw.ef_search = 300; SET hnsw.iterative_scan = relaxed_order;
     SET idle_in_transaction_session_timeout = '2min'"""
 # A prepared statement's plan would not suit both a loose filter and a tight one.
 _OPTIONS: dict[str, Any] = {"autocommit": True, "prepare_threshold": None, "client_encoding": "UTF8"}
