@@ -113,9 +113,10 @@ def gpu_providers() -> list[str]:
     return [name for name in (_TENSORRT, _CUDA) if name in onnxruntime.get_available_providers()]
 
 
-def _tensorrt_options(content: bytes) -> dict[str, Any]:
+def _tensorrt_options(source: bytes | Path) -> dict[str, Any]:
     import onnxruntime
 
+    content = source.read_bytes() if isinstance(source, Path) else source
     # TensorRT's built engines fit one model, one runtime and one JetPack, and it checks none of them.
     jetpack = Path("/etc/nv_tegra_release")
     digest = hashlib.sha256(content + (jetpack.read_bytes() if jetpack.exists() else b"")).hexdigest()
@@ -124,7 +125,9 @@ def _tensorrt_options(content: bytes) -> dict[str, Any]:
     return {"trt_engine_cache_enable": True, "trt_engine_cache_path": str(folder)}
 
 
-def onnx_runner(content: bytes, threads: int | None, *, use_gpu: bool = False, pooled: bool = True) -> Runner:
+def onnx_runner(
+    content: bytes | Path, threads: int | None, *, use_gpu: bool = False, pooled: bool = True
+) -> Runner:
     """Loads an ONNX file. With `use_gpu`, it runs on TensorRT or CUDA if onnxruntime offers them.
 
     Turn `pooled` off where the input's shape keeps changing, or the memory pools grow with each new one.

@@ -47,10 +47,11 @@ def command(
     board = load_board(board_name)
     output = output or Path(f"edgekit-{board.name}.bundle")
     # A key that was named must exist: a mistyped path would otherwise make one that no device trusts.
-    if not key_file and not (key_file := signing.default_key_path()).exists():
-        signing.make_key(key_file)
-        tell(f"Made your signing key, {key_file}. Back it up: devices accept updates signed with it alone.")
-    key = signing.load_key(key_file)
+    path = key_file or signing.default_key_path()
+    if not key_file and not path.exists():
+        signing.make_key(path)
+        tell(f"Made your signing key, {path}. Back it up: devices accept updates signed with it alone.")
+    key = signing.load_key(path)
     manifest = make_bundle(board, output, key, Contents(read, models or (), gpu_wheel, pythons or ()), tell)
     size_bytes = output.stat().st_size
     if as_json:

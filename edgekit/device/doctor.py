@@ -234,7 +234,7 @@ def _failure(error: object, fix: str = "put that right, and run `edgekit doctor`
 
 
 def _probe(backend: str, config: Config) -> _Probe:
-    command = [sys.executable, "-m", "edgekit.device.probe", backend]
+    command = [sys.executable, *["-I"] * sys.flags.isolated, "-m", "edgekit.device.probe", backend]
     settings = msgspec.json.encode(config)
     try:
         done = subprocess.run(

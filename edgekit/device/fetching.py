@@ -75,7 +75,7 @@ def _ask(link: Link, installed: Manifest, problem: str) -> Offer | None:
     try:
         with link.client.stream("GET", f"{UPDATES_PATH}/{installed.board}", params=report) as response:
             content = _answer(link, response)
-        return msgspec.json.decode(content, type=Offer | None)  # type: ignore[arg-type]
+        return msgspec.json.decode(content, type=Offer | None)
     except (httpx.HTTPError, msgspec.DecodeError) as error:
         raise PassingError(f"{link.server}: no answer about updates ({error})") from error
 

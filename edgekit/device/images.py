@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import IO, NamedTuple
+from typing import IO, Any, NamedTuple
 
 from edgekit.device import DeviceError
 
@@ -22,6 +22,7 @@ _FLUSH_BYTES = 64 << 20
 _ENTRY = struct.Struct("<B3xB3xII")
 _FAT_TYPES = (0x01, 0x04, 0x06, 0x0B, 0x0C, 0x0E)
 _GPT_TYPE = 0xEE
+_OPENERS: dict[bytes, Callable[[IO[bytes]], Any]] = {b"\xfd7zXZ\0": lzma.open, b"\x1f\x8b": gzip.open}
 _ZEROS = bytes(CHUNK_BYTES)
 
 Advance = Callable[[float], None]
@@ -109,9 +110,7 @@ def open_image(path: Path) -> Iterator[Image]:
     with ExitStack() as stack:
         file = stack.enter_context(path.open("rb"))
         start = file.peek(6)
-        opener = (
-            lzma.open if start.startswith(b"\xfd7zXZ\0") else gzip.open if start[:2] == b"\x1f\x8b" else None
-        )
+        opener = next((opener for magic, opener in _OPENERS.items() if start.startswith(magic)), None)
         image = Image(path, stack.enter_context(opener(file)) if opener else file)
         if not opener and path.is_file() and path.stat().st_size < image.table.end:
             raise image.cut_short()

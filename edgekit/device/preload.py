@@ -9,7 +9,14 @@ from pathlib import Path
 
 import edgekit
 
-_USED = ("edgekit.commands.run", "edgekit.pipeline.run", "edgekit.sync.sender", "httpcore", "PIL.ImageFont")
+_USED = (
+    "edgekit.commands.run",
+    "edgekit.pipeline.run",
+    "edgekit.sync.sender",
+    "edgekit.device.fetching",
+    "httpcore",
+    "PIL.ImageFont",
+)
 
 if __name__ == "__main__":
     compileall.compile_dir(Path(edgekit.__file__).parent, quiet=1)

@@ -5,9 +5,7 @@ import os
 import re
 import shutil
 import sys
-import sysconfig
 import tempfile
-import venv
 import zipfile
 from dataclasses import asdict
 from pathlib import Path
@@ -54,10 +52,11 @@ def unpack(path: Path, layout: Layout) -> Path:
         wheels = manifest.wheels[PYTHON]
         wheel_bytes = sum(bundle.archive.getinfo(name).file_size for name in wheels)
         require_room(folder, _UNPACKED_RATIO * wheel_bytes, "the new version")
-        venv.create(folder, symlinks=True)
-        packages = Path(sysconfig.get_path("purelib", "posix_prefix", {"base": folder}))
+        # With the system's own Python: 3.10 would link to the running release's, which is deleted later.
+        run(Path(sys.executable).resolve(), "-I", "-m", "venv", "--without-pip", folder)
+        packages = folder / f"lib/python{PYTHON}/site-packages"
         for name in wheels:
-            _install_wheel(bundle, name, packages)
+            _install_wheel(bundle, name, packages, folder)
         for name in manifest.files:
             if not name.startswith(("wheels/", "__main__")):
                 target = (packages if name.startswith("edgekit") else folder) / name
@@ -70,10 +69,10 @@ def unpack(path: Path, layout: Layout) -> Path:
     return folder
 
 
-def _install_wheel(bundle: Bundle, name: str, packages: Path) -> None:
+def _install_wheel(bundle: Bundle, name: str, packages: Path, scratch: Path) -> None:
     """Leaves out a wheel's scripts and headers, which edgekit has no use for."""
     # Seeking inside a member reads it again from its start, and the smallest board has no memory to spare.
-    with tempfile.TemporaryFile(dir=packages) as copy:
+    with tempfile.TemporaryFile(dir=scratch) as copy:
         with bundle.open(name) as member:
             shutil.copyfileobj(member, copy, CHUNK_BYTES)
         with zipfile.ZipFile(copy) as wheel:
@@ -99,8 +98,13 @@ def link_into_system(layout: Layout, release: Path) -> list[str]:
         if file.suffix == ".rules":
             point(layout.root / "etc/udev/rules.d" / file.name, source)
         elif file.suffix in (".service", ".timer"):
-            point(layout.units / file.name, source)
+            # Not in /etc, where `systemctl disable` would delete the unit itself.
+            unit = layout.root / "usr/local/lib/systemd/system" / file.name
             for target in re.findall(r"^WantedBy=(\S+)", file.read_text(), re.MULTILINE):
-                point(layout.units / f"{target}.wants" / file.name, layout.units / file.name)
-                enabled.append(file.name)
+                wanted = layout.units / f"{target}.wants" / file.name
+                if not unit.is_symlink():  # what the owner has disabled stays so
+                    point(wanted, unit)
+                if wanted.is_symlink():
+                    enabled.append(file.name)
+            point(unit, source)
     return enabled

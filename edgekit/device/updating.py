@@ -84,7 +84,7 @@ class Updater:
             self.on_notice(f"Unpacking {manifest.release}")
             try:
                 new = unpack(copy, layout)
-                self._compare(old, new)
+                self._compare(old, new, copy)
                 self._try(new, keep_store=manifest.store_format != self.installed.store_format)
             except (DeviceError, OSError) as error:
                 self._recover()
@@ -107,9 +107,10 @@ class Updater:
             )
         return manifest
 
-    def _compare(self, old: Path, new: Path) -> None:
+    def _compare(self, old: Path, new: Path, bundle: Path) -> None:
         """Raises if `doctor` fails the new release on anything but what was wrong before."""
         self.on_notice("Checking it")
+        run(new / "bin/edgekit", "update", "--check", bundle)  # it will have to install the next one
         _edgekit(new, "bench")
         if failed := _failed_checks(new):
             before = _failed_checks(old)

@@ -227,9 +227,9 @@ def updates(machine, shelf, bundle, key, ids):
         assert ids <= machine.record_ids()
         return entry.offer.release, machine.sh("basename $(readlink /opt/edgekit/current)")
 
-    machine.sh("systemctl stop edgekit-update.timer")
+    machine.sh("systemctl disable --now edgekit-update.timer")
     offered, good = install("good.bundle", {})
-    assert good == offered
+    assert good == offered and machine.sh("systemctl is-active edgekit-update.timer") == "inactive"
     passed("a published bundle was fetched, tried and kept")
     assert install("bad.bundle", BAD_RELEASE, store_format=2)[1] == good
     assert "store.from-" in machine.sh("ls /var/lib/edgekit")

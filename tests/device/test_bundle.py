@@ -4,7 +4,9 @@ import re
 import shutil
 import subprocess
 from importlib import metadata
+from pathlib import Path
 
+import msgspec
 import pytest
 from packaging.requirements import Requirement
 
@@ -12,7 +14,7 @@ from edgekit.cards import find_model
 from edgekit.config import parse_config
 from edgekit.device import DeviceError, signing
 from edgekit.device.archive import open_bundle
-from edgekit.device.boards import FIRMWARE, board_names, config_text, load_board
+from edgekit.device.boards import FIRMWARE, Board, board_names, config_text, load_board
 from edgekit.device.bundling import Contents, make_bundle, own_files
 from edgekit.device.wheels import Target
 from tests.device.bundles import make_wheel
@@ -107,6 +109,12 @@ def test_each_profile_gives_a_valid_configuration_for_each_camera(name):
     for camera in board.cameras:
         assert parse_config(config_text(board.config(camera)).encode()) == board.config(camera)
     assert board.cameras["csi"].capture.size[0] % 128 == 0
+
+
+def test_a_bundle_of_each_format_still_opens(key):
+    manifest = signing.verify(path := Path(__file__).with_name("format-1.bundle"), [signing.public_key(key)])
+    with open_bundle(path) as bundle:
+        assert msgspec.json.decode(bundle.read("board.json"), type=Board).name == manifest.board == "pi4"
 
 
 def test_a_mistaken_profile_is_explained(tmp_path):

@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 from contextlib import suppress
+from pathlib import Path
 
 import pytest
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
@@ -66,7 +67,8 @@ def test_a_healthy_release_is_kept_and_older_ones_are_cleared_away(device, later
         ({PRELOAD: b"# blind"}, "no frames"),
         ({PRELOAD: b"import a_missing_library"}, "a_missing_library"),
         ({"doctor.json": finding("server")}, "server: it is wrong"),
-        ({"bin/edgekit": b"exit 9"}, "crashed"),
+        ({"bin/edgekit": b'[ "$1" != doctor ]'}, "crashed"),
+        ({"bin/edgekit": b'[ "$1" != update ]'}, "update failed"),
     ],
 )
 @pytest.mark.parametrize("store_format", [1, 2])
@@ -76,6 +78,11 @@ def test_an_unhealthy_release_is_rolled_back(device, later, additions, cause, st
         update(device, later(additions, store_format=store_format))
     assert working_release(device) == old
     assert [path.name for path in device.releases.iterdir()] == [old]
+
+
+def test_a_unit_that_the_owner_disabled_stays_so(device, later):
+    (link := device.units / "multi-user.target.wants/edgekit.service").unlink()
+    assert update(device, later({PRELOAD: b"# new"})) and not link.is_symlink()
 
 
 def test_the_trials_store_is_set_aside_and_never_deleted(device, later):
@@ -94,7 +101,7 @@ def test_what_was_wrong_before_does_not_hold_up_an_update(tmp_path, later):
 
 def test_tampered_foreign_and_ill_fitting_bundles_change_nothing(device, later, tmp_path, key, monkeypatch):
     old, tampered = working_release(device), later()
-    tampered.write_bytes(tampered.read_bytes().replace(b"set -", b"set +").replace(b"refuse", b"Refuse", 1))
+    tampered.write_bytes(tampered.read_bytes().replace(b"refuse", b"Refuse", 1))
     refusals = {
         tampered: f"{tampered}: the signature does not hold",
         tiny_bundle(tmp_path / "theirs", Ed25519PrivateKey.generate()): "not trusted",
@@ -140,9 +147,7 @@ def killed_at(step, layout, bundle):
 def test_an_update_killed_at_every_step_leaves_a_working_version(
     device, later, tmp_path, healthy, monkeypatch
 ):
-    # Fewer files and programs make the steps quicker, and change none of their order.
-    packages = f"lib/python{release.PYTHON}/site-packages"
-    monkeypatch.setattr(release.venv, "create", lambda folder, **_: (folder / packages).mkdir(parents=True))
+    # Without a virtual environment, the steps are quicker and in the same order.
     monkeypatch.setattr(release, "run", lambda *_: "")
     bundle = later({PRELOAD: b"# new" if healthy else b"# crashes"}, store_format=2)
     old, new, outcomes = working_release(device), read_manifest(bundle).release, []
@@ -185,6 +190,9 @@ def test_a_restart_in_the_trial_fails_it(monkeypatch, states, cause):
 def test_a_real_release_runs_from_its_own_folder(tmp_path, bundle, needs):
     needs("setpriv")
     layout = installed(tmp_path / "a device", bundle)
+    assert (layout.good / "bin" / Path(sys.executable).resolve().name).readlink() == Path(
+        sys.executable
+    ).resolve()
     command = layout.root / "usr/local/bin/edgekit"
     said = subprocess.run([command, "update", "--check", bundle], capture_output=True, text=True, check=True)
     assert read_manifest(bundle).release in said.stdout
