@@ -6,10 +6,11 @@ python -m benchmarks.store [writes] [commands] [--records N...]
 import argparse
 import heapq
 import os
+import shutil
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
@@ -25,7 +26,13 @@ from edgekit.sync.sender import Sender
 from tests.server.harness import Running, serve_command
 from tests.store.helpers import NOON_S, HandClock, jpeg
 
-THUMBNAIL_BYTES, CROP_BYTES = 9000, 6000
+THUMBNAIL_BYTES = 7500
+# Shots, captions and a crop's bytes. The sizes are the pipeline's means on real frames and real subtitles.
+HOURS = {
+    "A still scene": (1, 1, 3500),
+    "Television": (900, 1500, 3500),
+    "Television, every caption a long subtitle": (900, 1500, 6500),
+}
 _TICKS_PER_S = 10
 _WRITE_BACK_S = 30  # the kernel's default for dirty pages
 
@@ -51,7 +58,7 @@ def fill(folder: Path, count: int) -> float:
     return count / cpu_s
 
 
-def one_hour(folder: Path, shots: int, captions: int, config: SyncConfig) -> float:
+def one_hour(folder: Path, shots: int, captions: int, crop_bytes: int, config: SyncConfig) -> float:
     """Megabytes that the kernel counts for an hour on a simulated clock, with sync on."""
     maker, clock = Maker(), HandClock()
     events: list[tuple[float, float, Callable[[], object]]] = []
@@ -60,7 +67,7 @@ def one_hour(folder: Path, shots: int, captions: int, config: SyncConfig) -> flo
         heapq.heappush(events, (time_s, maker.dice.random(), action))
 
     def begin(watch: Watch, kind: str, length_s: float) -> None:
-        picture = jpeg(clock.now_s, CROP_BYTES if kind == "caption" else THUMBNAIL_BYTES)
+        picture = jpeg(clock.now_s, crop_bytes if kind == "caption" else THUMBNAIL_BYTES)
         record_id = watch.add(
             kind, clock.now_s, code=maker.codes(1)[0], box=(9, 600, 400, 40), picture=picture
         )
@@ -94,19 +101,19 @@ def one_hour(folder: Path, shots: int, captions: int, config: SyncConfig) -> flo
                 for descriptor in unflushed:
                     os.fsync(descriptor)
                 flushed = written_bytes()
-        total_bytes = written_bytes() - before
+    total_bytes = written_bytes() - before  # closing has moved what was left in the log into the database
     for descriptor in unflushed:
         os.close(descriptor)
     return total_bytes / 1e6
 
 
 def measure_writes(folder: Path, server: Running) -> None:
-    def rows() -> Iterator[list[object]]:
-        for name, shots, captions, limit_mb in (("A still scene", 1, 1, 1), ("Television", 900, 1500, 60)):
-            fill(folder / name, 50_000)  # a store that has been in use, with deep trees
-            yield [name, one_hour(folder / name, shots, captions, server.device(name)), limit_mb]
-
-    print_table(["An hour, with sync on", "MB written", "Budget"], rows())
+    fill(folder / "in use", 50_000)  # its trees are deep
+    rows = (
+        [name, one_hour(shutil.copytree(folder / "in use", folder / name), *hour, server.device(name))]
+        for name, hour in HOURS.items()
+    )
+    print_table(["An hour, with sync on", "MB written"], rows)
 
 
 def measure_commands(folder: Path, server: Running, counts: list[int]) -> None:
