@@ -7,7 +7,8 @@ from contextlib import closing
 from pathlib import Path
 
 from edgekit.store.config import SERVER_FILE_NAME
-from edgekit.store.database import FILE_NAME, StoreError, explained
+from edgekit.store.database import FILE_NAME, StoreDamagedError, StoreError, explained
+from edgekit.store.notes import CHECK_NAME
 from edgekit.store.reader import MODELS_FOLDER
 from edgekit.store.style_model import flush_to_disk
 
@@ -25,7 +26,13 @@ def back_up(folder: Path, target: Path) -> list[str]:
         # Inside the target, which may be a mount point.
         with tempfile.TemporaryDirectory(prefix="partial-", dir=target) as scratch:
             for name in names:
-                _copy_database(folder / name, Path(scratch, name), target)
+                try:
+                    _copy_database(folder / name, Path(scratch, name), target)
+                except StoreDamagedError as error:
+                    if name == SERVER_FILE_NAME:
+                        raise StoreError(f"{folder / name}: damaged; restore an earlier backup") from error
+                    (folder / CHECK_NAME).touch()
+                    raise
             parts = list(names)
             if (folder / MODELS_FOLDER).is_dir():
                 shutil.copytree(

@@ -57,7 +57,7 @@ class Sender:
         self._checkpoint: Checkpoint | None = None
         self._to_retry: list[str] | None = None
         self._batch_bytes = BATCH_BYTES
-        self._heartbeat_due_s, self._was_behind = 0.0, False
+        self._heartbeat_due_s, self._was_behind, self._told_rate = 0.0, False, False
         self.refused: dict[str, str] = {}
         self.acknowledged = 0
         """How many revisions of captions, shots and pictures the server has taken from this sender."""
@@ -121,6 +121,7 @@ class Sender:
         if batch.health:
             self._heartbeat_due_s = time.monotonic() + self._config.heartbeat_s
             self._was_behind = more
+            self._told_rate |= bool(self._frame_rate())
         if self._to_retry:
             del self._to_retry[: len(rows)]
         for row in rows if self.refused else ():
@@ -165,10 +166,12 @@ class Sender:
             sent, settled = (rows[-1][-1], settled) if more else (head, head)
         reached = Checkpoint(session, head, sent, settled, self._config.pictures)
         health = None
-        # Once a backlog is cleared, the server should not go on showing it.
-        if time.monotonic() >= self._heartbeat_due_s or (self._was_behind and not more):
+        frame_rate = self._frame_rate()
+        # A backlog that is cleared, or a first frame rate, is news that should not wait.
+        news = (self._was_behind and not more) or (bool(frame_rate) and not self._told_rate)
+        if news or time.monotonic() >= self._heartbeat_due_s:
             backlog = backlog_of(store, reached) + len(self.refused)
-            health = health_of(store, backlog, self._frame_rate(), self._config.heartbeat_s)
+            health = health_of(store, backlog, frame_rate, self._config.heartbeat_s)
         return wire.Batch(base, reached, encoded, health), rows, more
 
     def _fitting(

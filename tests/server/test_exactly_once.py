@@ -170,7 +170,11 @@ def test_a_device_cannot_change_another_devices_records(server, card, tmp_path):
 def test_a_heartbeat_carries_the_devices_health(server, card):
     fill(card, 3)
     server.device("never heard from")
-    with Sender(card, server.device(), frame_rate=lambda: 9.5) as sender:
+    rates = [None]
+    with Sender(card, server.device(), frame_rate=lambda: rates[-1]) as sender:
+        sender.send_backlog()
+        rates.append(9.5)
+        sender.send_backlog()
         sender.send_backlog()
     box, silent = server.get("/v1/devices")["devices"]
     assert (box["state"], box["records"], silent["state"]) == ("online", 3, "new")
@@ -179,7 +183,7 @@ def test_a_heartbeat_carries_the_devices_health(server, card):
     assert {"version", "temperature_c"} <= box["health"].keys()
     metrics = server.client.get("/metrics").text
     assert 'edgekit_device_frames_per_second{device="box"} 9.5' in metrics
-    assert 'edgekit_request_seconds_count{route="/v1/sync/batch",status="200"} 1.0' in metrics
+    assert 'edgekit_request_seconds_count{route="/v1/sync/batch",status="200"} 2.0' in metrics
     with server.database.writing() as connection:
         connection.run("UPDATE devices SET seen_ms = seen_ms - 200000")
     assert server.get("/v1/devices")["devices"][0]["state"] == "silent"
