@@ -54,6 +54,7 @@ def command(
     from edgekit.commands._report import Report
     from edgekit.config import load_config, with_settings
     from edgekit.device.watchdog import Watchdog
+    from edgekit.pipeline.heap import LeanHeap
     from edgekit.pipeline.run import Run
     from edgekit.sources.addresses import is_live
 
@@ -77,6 +78,6 @@ def command(
     live = is_live(str(config.source))
     with nullcontext(lambda done: None) if live else progress("Running", 1.0) as advance:
         report = Report(as_json, advance, stop.set)
-        Run(config, [report, Watchdog()], stop).run()
+        Run(config, [report, Watchdog(), LeanHeap()], stop).run()
     # Being stopped is how a live run ends; a file has been left unfinished.
     raise typer.Exit(128 + stop.number if stop.number and not live else min(report.failures, 1))

@@ -14,7 +14,7 @@ from edgekit.tracking.captions import CaptionTracker, Event, Stage
 from edgekit.tracking.shots import Shot, ShotTracker
 from edgekit.tracking.track import Track
 
-VIEW_PX = 1280
+VIEW_PX = 640
 
 Marker = Callable[[Frame, list[Box]], None]
 """Gets a frame on which a new caption shows, and the boxes of all that show on it."""

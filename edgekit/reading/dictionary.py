@@ -7,12 +7,13 @@ from edgekit.errors import ModelError
 # The end of an ONNX metadata entry's key, and the tag of its value. onnxruntime could tell us, but the
 # engine hands out no session, and a second one would cost 50 MB.
 _KEY = b"\x0a\x09character\x12"
+_TAIL_BYTES = 1 << 20  # metadata follows the graph
 
 
-def load_dictionary(model: Path, content: bytes, dictionary: str | Path | None, classes: int) -> list[str]:
+def load_dictionary(model: Path, dictionary: str | Path | None, classes: int) -> list[str]:
     """One string for each class: none, then the listed characters, then a space."""
     try:
-        listed = (Path(dictionary).read_bytes() if dictionary else _embedded(content)).decode("utf-8-sig")
+        listed = (Path(dictionary).read_bytes() if dictionary else _embedded(model)).decode("utf-8-sig")
     except OSError as error:
         raise ModelError(f"{dictionary}: {error.strerror}; correct reading.dictionary") from error
     except UnicodeDecodeError as error:
@@ -27,7 +28,10 @@ def load_dictionary(model: Path, content: bytes, dictionary: str | Path | None, 
     return characters
 
 
-def _embedded(content: bytes) -> bytes:
+def _embedded(model: Path) -> bytes:
+    with model.open("rb") as file:
+        file.seek(max(0, model.stat().st_size - _TAIL_BYTES))
+        content = file.read()
     start = content.rfind(_KEY)
     if start < 0:
         return b""

@@ -20,10 +20,9 @@ from edgekit.sources.frames import resized
 from edgekit.tracking.place import cut, is_vertical, widened
 
 SHIPPED_RECOGNISER = "PP-OCRv6_rec_small.onnx"
-MAX_MODEL_BYTES = 512 << 20
 HEIGHT_PX, STEP_PX = 48, 8
 """PP-OCR's recognisers take lines of this height, and give one guess for each step along them."""
-WINDOW_PX, OVERLAP_PX = 640, 96
+WINDOW_PX, OVERLAP_PX = 384, 64
 """A longer line is read in overlapping windows, which bounds memory."""
 MAX_LINE_PX = 16_000
 SPACE_PROBABILITY = 0.1
@@ -62,18 +61,16 @@ class LineReader:
     ) -> None:
         self.path = path = Path(model) if model else shipped_recogniser()
         try:
-            if path.stat().st_size > MAX_MODEL_BYTES:
-                raise ModelError(f"{path}: a recogniser may have at most {MAX_MODEL_BYTES >> 20} MiB")
-            content = path.read_bytes()
+            path.open("rb").close()
         except OSError as error:
             fix = "correct reading.model" if model else "install the 'read' extra again"
             raise ModelError(f"{path}: {error.strerror}; {fix}") from error
         try:
-            self._run = onnx_runner(content, threads, pooled=False)
+            self._run = onnx_runner(path, threads, pooled=False)
             classes = self._run([np.zeros((1, 3, HEIGHT_PX, 4 * STEP_PX), np.float32)])[0].shape[2]
         except Exception as error:  # onnxruntime's errors share no base class
             raise ModelError(f"{path}: not a PP-OCR recogniser in ONNX, or damaged") from error
-        self._characters = load_dictionary(path, content, dictionary, classes)
+        self._characters = load_dictionary(path, dictionary, classes)
 
     def read(self, image: np.ndarray, box: Box | None = None, *, wary: bool = False) -> Reading:
         """Reads the line in a box of a BGR picture, or a picture that is just one line.
@@ -118,7 +115,8 @@ class LineReader:
                 near = np.abs(np.arange(1, overlap) - overlap / 2)
                 joint = 1 + int(np.argmin(near + overlap * (differs[1:] | differs[:-1])))
             classes[start + joint : end] = guesses[joint:]
-            confidences[start + joint : end] = probabilities.max(axis=1)[joint:]
+            confidences[start + joint : end] = probabilities[np.arange(len(guesses)), guesses][joint:]
+            del probabilities  # megabytes
         return classes, confidences
 
 

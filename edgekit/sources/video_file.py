@@ -2,6 +2,7 @@
 
 import os
 import queue
+import sys
 import threading
 from collections.abc import Generator, Iterator
 from pathlib import Path
@@ -25,7 +26,6 @@ ENDINGS = frozenset(
     | {".wmv", ".ogv", ".mxf", ".3gp", ".mjpeg", ".mjpg"}
 )
 """What counts as a video in a folder. A file that is named itself may have any ending."""
-READ_AHEAD_PIXELS = 8_000_000
 # FFmpeg plays text files as terminal art.
 _TEXT_FORMATS = ("tty", "bin", "xbin", "adf", "idf")
 # These state their length. FFmpeg guesses that of the others, from what is there.
@@ -59,11 +59,16 @@ class VideoFile:
     """Iterate over it once. A file that is cut short yields the frames that it has, then raises."""
 
     def __init__(
-        self, path: str | Path, *, corners: Corners | None = None, threads: int | None = None
+        self,
+        path: str | Path,
+        *,
+        corners: Corners | None = None,
+        threads: int | None = None,
+        read_ahead_px: int = 4_000_000,
     ) -> None:
         self.name = str(path)
         self.damaged_packets = 0
-        self._corners = corners
+        self._corners, self._read_ahead_px = corners, read_ahead_px
         self._container = _open(Path(path), self.name)
         streams = [s for s in self._container.streams.video if not s.disposition & Disposition.attached_pic]
         problem = None
@@ -93,33 +98,37 @@ class VideoFile:
         """Decodes a few frames ahead on another thread."""
         pixels = max(1, self._stream.codec_context.width * self._stream.codec_context.height)
         ready: queue.Queue[Frame | Exception | None] = queue.Queue(
-            min(32, max(2, READ_AHEAD_PIXELS // pixels))
+            min(32, max(1, self._read_ahead_px // pixels))
         )
         abandoned = threading.Event()
 
         def produce() -> None:
+            last: Exception | None = None
             try:
                 for decoded in self._decode():
                     if abandoned.is_set():
                         break
                     ready.put(decoded.upright(self._corners))
             except Exception as error:
-                ready.put(error)
-            finally:
-                self.close()
-                ready.put(None)
+                last = error
+            self.close()
+            if not abandoned.is_set():
+                ready.put(last)
 
-        threading.Thread(target=produce, name="edgekit-decoder", daemon=True).start()
-        item: Frame | Exception | None = Exception()
+        decoder = threading.Thread(target=produce, name="edgekit-decoder", daemon=True)
+        decoder.start()
         try:
             while (item := ready.get()) is not None:
                 if isinstance(item, Exception):
                     raise item
                 yield item
         finally:
-            abandoned.set()
-            while item is not None:
-                item = ready.get()
+            # While Python exits, the thread is frozen and would never answer.
+            if not sys.is_finalizing():
+                abandoned.set()
+                while not ready.empty():
+                    ready.get()
+                decoder.join()
 
     def _decode(self) -> Iterator[Decoded]:
         stream, container = self._stream, self._container

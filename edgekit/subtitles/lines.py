@@ -18,6 +18,10 @@ from edgekit.tracking.captions import CaptionTracker, Event, Stage
 from edgekit.tracking.regions import Regions
 from edgekit.tracking.track import Track
 
+# More than `run` allows itself. A line that the detector notices late still begins on its own frame, and
+# decoding goes on while the detector looks.
+HISTORY_BYTES, READ_AHEAD_PX = 64 << 20, 24_000_000
+
 
 @dataclass(eq=False)
 class Line:
@@ -35,8 +39,10 @@ class LineFinder:
         config = config or Config()
         self._reader = SourceReader(LineReader(config.reading.model, config.reading.dictionary))
         regions = Regions(config.captions.watch, config.captions.ignore)
-        self._tracker = CaptionTracker(load_detector(config), regions)
-        self.video = VideoFile(path, corners=config.capture.corners, threads=config.threads)
+        self._tracker = CaptionTracker(load_detector(config), regions, history_bytes=HISTORY_BYTES)
+        self.video = VideoFile(
+            path, corners=config.capture.corners, threads=config.threads, read_ahead_px=READ_AHEAD_PX
+        )
         self.lines: list[Line] = []
         self.size: Size = (0, 0)
         """Of the first frame. Every box is on that scale."""

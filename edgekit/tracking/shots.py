@@ -50,6 +50,7 @@ class ShotTracker:
         self._shot: Shot | None = None
         self._view: list[np.ndarray] = []
         self._previous: np.ndarray | None = None
+        self._moved = 0.0
         self._checked: np.ndarray | None = None
         self._checked_s = self._still_since_s = 0.0
         self._cut_s: float | None = None
@@ -59,7 +60,10 @@ class ShotTracker:
 
     def feed(self, frame: Frame) -> list[Shot]:
         now_s, small = frame.time_s, _thumbnail(frame.grey, 48)
-        if self._previous is None or distance(self._previous, small) > CUT:
+        moved = np.inf if self._previous is None else distance(self._previous, small)
+        # In a whip pan every frame is far from the last, and none is a cut.
+        is_new, self._moved = moved > max(CUT, 2 * self._moved), min(moved, 1)
+        if is_new:
             self._cut_s = self._still_since_s = self._checked_s = now_s
             self._left_s = now_s if self._left_s is None else self._left_s
             self._checked = small

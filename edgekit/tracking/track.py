@@ -172,7 +172,8 @@ class Track:
         ends = measure_ends(before, place.patch(self._first), place.patch(self._last), place.layout)
         if ends != place.layout.columns:
             self.box = widened(scale_box(place.box_of(ends), *self._scale), 0, 0, self.frame_size)
-        self.legible, self._before = True, None
+        self.legible = True
+        self._before = self._first = self._last = np.empty(0)  # a logo would hold these frames for ever
 
     def picture(self) -> tuple[np.ndarray, Box]:
         """The line and its surroundings in BGR, and the line's box within that.

@@ -76,7 +76,7 @@ def test_noise_of_any_shape_is_unread(shape, line_reader):
 
 def test_another_dictionary_can_be_named(tmp_path):
     path = reader.shipped_recogniser()
-    characters = load_dictionary(path, path.read_bytes(), None, 18710)[1:-1]
+    characters = load_dictionary(path, None, 18710)[1:-1]
     swapped = [{"a": "а", "t": "т"}.get(character, character) for character in characters]
     (file := tmp_path / "keys.txt").write_bytes("\r\n".join([*swapped, ""]).encode("utf-8-sig"))
     assert LineReader(path, file).read(*strip("digital")).text == "digiтаl"

@@ -2,6 +2,7 @@
 
 import shutil
 import subprocess
+import sys
 
 import av
 import numpy as np
@@ -139,3 +140,10 @@ def test_times_never_go_back(stamps_s, spliced):
     timeline = Timeline(3.0, 0.04, spliced=spliced)
     times_s = [timeline.place(stamp_s) for stamp_s in stamps_s]
     assert times_s == sorted(set(times_s)) and min(times_s, default=0) >= 0
+
+
+def test_a_program_that_leaves_a_video_half_read_can_exit(two_cues):
+    code = (
+        "import sys, edgekit.sources.video_file as v; frames = iter(v.VideoFile(sys.argv[1])); next(frames)"
+    )
+    assert subprocess.run([sys.executable, "-c", code, two_cues], timeout=60).returncode == 0
