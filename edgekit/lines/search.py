@@ -12,8 +12,6 @@ from edgekit.records import Filter, Record, split_id
 from edgekit.store import Store
 from edgekit.store.reader import EVERYTHING
 
-_ROWS_AT_ONCE = 1024
-
 
 def _query(store: Store, like: str, box: Box | None, backend: str) -> bytes:
     source: str | Path = like
@@ -46,12 +44,15 @@ def nearest_shapes(
 ) -> list[tuple[Record, float]]:
     """Ranks by Euclidean distance over the stored bytes. `like` is a picture file or a record's id."""
     query = np.frombuffer(_query(store, str(like), box, backend), np.uint8).astype(np.float32)
+    numbers, squares = np.empty(0, np.int64), np.empty(0, np.float32)
     with store.snapshot():
-        numbers, rows = store.hbops(len(query), wanted)
-        squares = np.empty(len(rows), np.float32)
-        for first in range(0, len(rows), _ROWS_AT_ONCE):
-            gaps = rows[first : first + _ROWS_AT_ONCE] - query
-            squares[first : first + _ROWS_AT_ONCE] = np.einsum("ij,ij->i", gaps, gaps)
+        for batch, rows in store.hbops(len(query), wanted):
+            gaps = rows - query
+            numbers, squares = np.r_[numbers, batch], np.r_[squares, np.einsum("ij,ij->i", gaps, gaps)]
+            if len(numbers) > 2 * count:  # only the best so far are held
+                near = squares <= np.partition(squares, count)[count]
+                best = np.lexsort((numbers[near], squares[near]))[:count]
+                numbers, squares = numbers[near][best], squares[near][best]
         best = np.lexsort((numbers, squares))[:count]
         records = store.by_numbers(numbers[best].tolist())
     return [(record, round(float(squares[at]) ** 0.5, 3)) for record, at in zip(records, best, strict=True)]

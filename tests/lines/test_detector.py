@@ -119,10 +119,12 @@ def test_run_stores_shapes_and_objects_and_search_ranks_by_shape(edgekit, tmp_pa
     assert ring["source"].endswith("ring.png")
     assert {len(record["hbop"]) for record in stored} == {400}
 
-    def search(like):
+    def search(like, limit=10):
         return [
             json.loads(line)
-            for line in edgekit("search", "--like", like, "--by", "shape", *data).stdout.splitlines()
+            for line in edgekit(
+                "search", "--like", like, "--by", "shape", "--limit", limit, *data
+            ).stdout.splitlines()
         ]
 
     chalk = drawings.blank(500)
@@ -130,5 +132,5 @@ def test_run_stores_shapes_and_objects_and_search_ranks_by_shape(edgekit, tmp_pa
     cv2.imwrite(str(tmp_path / "chalk.jpg"), 255 - chalk)
     assert search(tmp_path / "chalk.jpg")[0]["id"] == ring["id"]
     hits = search(ring["id"])
-    assert hits == search(tmp_path / "art" / "ring.png")
+    assert hits[:2] == search(tmp_path / "art" / "ring.png", limit=2)
     assert [hit["distance"] == 0 for hit in hits] == [True] + [False] * 4

@@ -91,7 +91,7 @@ def test_hairlines_of_a_large_page_survive_shrinking():
     page = drawings.blank(3000)
     page[900] = page[:, 2700] = 0
     cells = HbopExtractor().describe(page).reshape(5, 5, 8)
-    assert cells[1, :4, 0].tolist() == cells[2:, 4, 4].tolist() + [1] == [1] * 4
+    assert [*cells[1, :4, 0], *cells[2:, 4, 4]] == [1] * 7
 
 
 @pytest.mark.parametrize("shade", [0, 20, 128, 255])

@@ -98,7 +98,7 @@ def test_targets_decode_to_their_boxes(seed):
     design = Design(method="page-net", labels=["a", "b"], sizes_px=[28, 64, 140], crop_px=48)
     random = np.random.default_rng(seed)
     sides = random.uniform(14, 150, (2, 2))
-    boxes = np.c_[random.uniform(-8, 8, (2, 2)) + [(70, 70), (190, 190)] - sides / 2, sides]
+    boxes = np.c_[random.normal([[70], [190]], 4, (2, 2)) - sides / 2, sides]
     kinds, coded = make_targets(Page(None, boxes, np.array([0, 1])), design, 32)
     output = np.concatenate([np.where(kinds[..., None] == [0, 1], 5, -5), coded[..., :4]], axis=3)
     finds = cells.merge(cells.decode(output.reshape(32, 32, -1), design, 0.5), 0.5)
