@@ -155,6 +155,7 @@ def generated_clip(
     path = folder / f"{look.replace(',', '').replace(' ', '-')}-{seed}-{size[1]}p-{seconds}s.mp4"
     labels = path.with_suffix(".json")
     if not labels.exists():
+        folder.mkdir(parents=True, exist_ok=True)
         dice, count = random.Random(f"{look} {seed}"), seconds * FPS
         cues = _cues(dice, count, LOOKS[look])
         logo = Text("NEWS 24", 0, count, at=(0.9, 0.12), height=0.045, outline=0, opacity=0.7)

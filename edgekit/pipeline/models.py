@@ -112,4 +112,6 @@ def load_reader(config: Config) -> reader.LineReader | None:
 def _as_jpeg(image: np.ndarray, scale: float) -> bytes:
     if scale < 1:
         image = resized(image, (max(1, round(image.shape[1] * scale)), max(1, round(image.shape[0] * scale))))
-    return cv2.imencode(".jpg", image, [cv2.IMWRITE_JPEG_QUALITY, JPEG_QUALITY])[1].tobytes()
+    return cv2.imencode(
+        ".jpg", image, [cv2.IMWRITE_JPEG_QUALITY, JPEG_QUALITY, cv2.IMWRITE_JPEG_OPTIMIZE, 1]
+    )[1].tobytes()

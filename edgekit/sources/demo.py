@@ -55,7 +55,9 @@ def write_video(
         for index, image in enumerate(images):
             if not index:
                 encoder.height, encoder.width = image.shape[:2]
-            frame = av.VideoFrame.from_ndarray(cv2.cvtColor(image, cv2.COLOR_BGR2YUV_I420), "yuv420p")
+            frame = av.VideoFrame.from_ndarray(
+                cv2.cvtColor(image, cv2.COLOR_BGR2YUV_I420).view(np.uint8), "yuv420p"
+            )
             container.mux(stream.encode(frame))
         container.mux(stream.encode())
 

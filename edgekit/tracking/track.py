@@ -3,19 +3,20 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import cv2
 import numpy as np
 
 from edgekit.boxes import Box, scale_box
 from edgekit.sources.frames import Frame
 from edgekit.tracking.extent import measure_ends
 from edgekit.tracking.ink import Ink, Verdict
-from edgekit.tracking.place import Place, is_vertical, thickness, widened
+from edgekit.tracking.place import Place, cut, is_vertical, thickness, widened
 from edgekit.tracking.shots import is_cut
 
 PATIENCE_S = {Verdict.GONE: 0.07, Verdict.EDITED: 0.15}
 """How long a verdict must stand. A flash, a damaged frame or a jerk in the picture does not split a line."""
 MAX_DRIFT_PX = 0.4
-BEST_FRAMES = 5
+BEST_FRAMES = 4
 KEPT_BOXES = 15
 REACH = 3.0
 """How far beyond the detector's box a line may turn out to go, in character heights."""
@@ -64,6 +65,8 @@ class Track:
         self.box = box
         self._boxes = [box]
         self._doubt = _Doubt()
+        self._next = np.empty(0, np.uint8)
+        """The first frame without it."""
         self._before: np.ndarray | None = None
         self._aim(frame)
 
@@ -74,7 +77,7 @@ class Track:
         # Its first and latest clear frames. The tracks share these, so they cost little.
         self._first = self._last = frame.grey
         self._ink = Ink(self._place.patch(frame.grey), self._place.layout)
-        self._region = widened(self.box, REACH + 0.5, 0.6, frame.size)
+        self._region = widened(self.box, REACH + 0.5, 0.4, frame.size)
         self._samples: list[tuple[float, np.ndarray]] = []
 
     def _place_of(self, box: Box, grey: np.ndarray, reach: float = 1.1) -> Place:
@@ -166,12 +169,16 @@ class Track:
         self._samples.sort(key=lambda sample: -sample[0])
 
     def settle(self) -> None:
-        """Fixes the box, with its ends measured from the frames."""
+        """Fixes the box, with its ends measured from the frames, and the picture."""
         place = self._place_of(self.box, self._first, REACH)
         before = place.patch(self._first if self._before is None else self._before)
         ends = measure_ends(before, place.patch(self._first), place.patch(self._last), place.layout)
         if ends != place.layout.columns:
             self.box = widened(scale_box(place.box_of(ends), *self._scale), 0, 0, self.frame_size)
+        image, box = self.picture()
+        x, y, width, height = near = widened(box, 0.5, 0.25, self._region[2:])
+        self._samples = [(self.contrast, cut(image, near).copy())]
+        self._region = self._region[0] + x, self._region[1] + y, width, height
         self.legible = True
         self._before = self._first = self._last = np.empty(0)  # a logo would hold these frames for ever
 
@@ -181,7 +188,9 @@ class Track:
         It is the mean of the best frames, which keeps the strokes and smears whatever moved behind them.
         """
         best = [crop for strength, crop in self._samples if strength >= 0.8 * self._samples[0][0]]
-        mean = (np.sum(best, axis=0, dtype=np.uint16) // len(best)).astype(np.uint8)
+        mean = best[0]
+        for count, crop in enumerate(best[1:], 2):
+            mean = cv2.addWeighted(mean, 1 - 1 / count, crop, 1 / count, 0)
         x, y, width, height = self.box
         inside = (x - self._region[0], y - self._region[1], width, height)
         return mean, widened(inside, 0, 0, self._region[2:])
