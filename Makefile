@@ -47,3 +47,5 @@ test-tflite-runtime:
 # A wheel, and the last commit through git, each run the demo outside the checkout and without torch.
 test-install:
 	PYTHON=$(PYTHON) bash tests/install/run_installed.sh
+
+include device.mk
