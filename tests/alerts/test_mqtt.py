@@ -1,0 +1,150 @@
+"""Against a real Mosquitto on loopback."""
+
+import json
+import queue
+import shutil
+import socket
+import subprocess
+import threading
+import time
+from contextlib import contextmanager
+
+import pytest
+from paho.mqtt.client import Client
+from paho.mqtt.enums import CallbackAPIVersion
+
+from edgekit.alerts import mqtt
+from edgekit.alerts.config import MqttConfig
+from edgekit.pictures import write_picture
+from tests.captions.test_detector import scene, subtitled
+from tests.video.servers import unused_port
+
+PASSWORD = 'a "$ecret"'
+
+
+@contextmanager
+def mosquitto(folder, port, *settings):
+    if not shutil.which("mosquitto"):
+        pytest.skip("needs mosquitto")
+    subprocess.run(["mosquitto_passwd", "-bc", folder / "passwords", "box", PASSWORD], check=True)
+    lines = ["user root", f"password_file {folder}/passwords", f"listener {port} 127.0.0.1", *settings]
+    (folder / "mosquitto.conf").write_text("\n".join(lines))
+    with subprocess.Popen(
+        ["mosquitto", "-c", folder / "mosquitto.conf"], stderr=subprocess.DEVNULL
+    ) as process:
+        try:
+            while True:
+                assert process.poll() is None, "mosquitto did not start"
+                with socket.socket() as probe:
+                    if not probe.connect_ex(("127.0.0.1", port)):
+                        break
+                time.sleep(0.02)
+            yield
+        finally:
+            process.kill()
+
+
+@contextmanager
+def subscriber(port):
+    """Yields a function that returns the messages up to a given one."""
+    messages, client = queue.Queue(), Client(CallbackAPIVersion.VERSION2)
+    client.username_pw_set("box", PASSWORD)
+    client.on_connect = lambda *_: client.subscribe("#", qos=1)
+    client.on_subscribe = lambda *_: messages.put(None)
+    client.on_message = lambda _, __, message: messages.put((message.topic, message.payload.decode()))
+    client.connect("127.0.0.1", port)
+    client.loop_start()
+    messages.get(timeout=60)
+    yield lambda *last: list(iter(lambda: messages.get(timeout=60), last))
+    client.disconnect()
+    client.loop_stop()
+
+
+def login(port, **settings):
+    defaults = {"broker": f"127.0.0.1:{port}", "username": "box", "password": PASSWORD, "name": "tv"}
+    return MqttConfig(**defaults | settings)
+
+
+def test_a_run_publishes_records_alerts_and_discovery(edgekit, tmp_path):
+    port = unused_port()
+    write_picture(tmp_path / "in/news.png", subtitled(1280, 720, ["Storm warning for the coast"])[0])
+    write_picture(tmp_path / "in/card.png", scene(400, 300)[..., ::-1] // 3)
+    (tmp_path / "box.toml").write_text(f"""
+        [mqtt]
+        broker = "mqtt://127.0.0.1:{port}"
+        username = "box"
+        password = '{PASSWORD}'
+        name = "tv"
+        [alerts]
+        words = ["STORM warn*", "flood"]
+        pictures = ["in/card.png"]
+        within = 5
+    """)
+    with mosquitto(tmp_path, port), subscriber(port) as until:
+        options = "--config", tmp_path / "box.toml", "--data", tmp_path / "store", "--json"
+        result = edgekit("run", tmp_path / "in", *options)
+        heard = until("edgekit/tv/status", "offline")
+
+    def under(topic):
+        return [json.loads(payload) for name, payload in heard if name.startswith(topic)]
+
+    assert under("edgekit/tv/records/") == list(map(json.loads, result.stdout.splitlines()))
+    alerts = {
+        (alert["event_type"], alert["match"], alert["record"]["kind"]) for alert in under("edgekit/tv/alert")
+    }
+    assert alerts == {("words", "STORM warn*", "caption"), ("picture", "card.png", "picture")}
+    assert result.stderr.count("alert for") == len(under("edgekit/tv/alert")) == 2
+    [device] = under("homeassistant/device/edgekit_tv/config")
+    topics = {
+        device["availability_topic"],
+        *(entity["state_topic"] for entity in device["components"].values()),
+    }
+    assert len(topics) == 4 and topics <= {name for name, _ in heard}
+
+
+def test_messages_wait_for_a_late_broker_and_alerts_outlast_records(tmp_path, monkeypatch):
+    monkeypatch.setattr(mqtt, "MAX_WAITING_RECORDS", 3)
+    port, notices = unused_port(), queue.Queue()
+    publisher = mqtt.Publisher(login(port), notices.put)
+    assert "refused" in notices.get(timeout=60)
+    for number in range(5):
+        publisher.send("records/shot", {"n": number})
+    publisher.send("alert", {}, urgent=True)
+    # The publisher's first successful attempt is held until the subscriber listens.
+    listening = threading.Event()
+    publisher._client.on_socket_open = lambda *_: listening.wait(60)
+    with mosquitto(tmp_path, port), subscriber(port) as until:
+        listening.set()
+        heard = until("edgekit/tv/alert", "{}")
+        publisher.close()
+    assert {json.loads(payload)["n"] for name, payload in heard if "records" in name} == {0, 1, 2}
+    assert "after dropping 2 messages" in notices.get(timeout=60)
+
+
+def test_a_wrong_password_is_reported_without_being_shown(tmp_path, monkeypatch):
+    monkeypatch.setattr(mqtt, "LAST_SEND_S", 0.1)
+    port, notices = unused_port(), queue.Queue()
+    with mosquitto(tmp_path, port):
+        publisher = mqtt.Publisher(login(port, password="hunter2"), notices.put)
+        publisher.send("alert", {})
+        assert notices.get(timeout=60).endswith("refused the connection (Not authorized); trying again")
+        publisher.close()
+    assert "1 messages were not sent" in notices.get(timeout=60)
+
+
+def test_tls_trusts_only_the_named_authority(tmp_path):
+    plain, secure, notices = unused_port(), unused_port(), queue.Queue()
+    if not shutil.which("openssl"):
+        pytest.skip("needs openssl")
+    request = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=test"
+    request += " -addext subjectAltName=IP:127.0.0.1 -addext keyUsage=keyCertSign,digitalSignature"
+    subprocess.run([*request.split(), "-keyout", "key.pem", "-out", "ca.pem"], cwd=tmp_path, check=True)
+    settings = f"listener {secure} 127.0.0.1", f"certfile {tmp_path}/ca.pem", f"keyfile {tmp_path}/key.pem"
+    with mosquitto(tmp_path, plain, *settings), subscriber(plain) as until:
+        broker = f"mqtts://127.0.0.1:{secure}"
+        doubter = mqtt.Publisher(login(0, broker=broker), notices.put)
+        assert "certificate verify failed" in notices.get(timeout=60)
+        doubter.close()
+        publisher = mqtt.Publisher(login(0, broker=broker, ca_file=str(tmp_path / "ca.pem")), notices.put)
+        until("edgekit/tv/status", "online")
+        publisher.close()
