@@ -212,48 +212,32 @@ def measure_search(folder: Path, count: int, postgres: Postgres | None) -> None:
         print_table(intake_header, [*rows, ["PostgreSQL, live batches", *take_in_live(server)]])
 
 
-def measure_devices(folder: Path, count: int, postgres: Postgres | None) -> None:
-    """Real stores and the real sender, all at once, each through two runs that revise their records."""
+def many_devices(folder: Path, count: int, url: str | None, processes: int) -> list[Any]:
+    """Real stores and real senders, all at once. Then all revise records, add more, and change servers."""
     maker, cards = Maker(), [folder / f"card {n}" for n in range(count)]
+    with ExitStack() as stack, ThreadPoolExecutor(count) as pool:
+        servers = [stack.enter_context(serving(folder / "server", url)) for _ in range(processes)]
+        configs = [servers[0].device(card.name) for card in cards]
+        for turn in range(2):
+            for card in cards:
+                with Writer(card) as writer:
+                    writer.style_model(None, "paper")
+                    for record in as_json(card)[::5]:
+                        writer.revise(record["id"], text="revised")
+                    watch = writer.watch_live("hdmi", time.monotonic())
+                    for n, (code, text) in enumerate(zip(maker.codes(20), maker.texts(20), strict=True)):
+                        watch.add("caption", n, end_s=n + 1, box=(n, 600, 400, 40), code=code, text=text)
+            spread = [replace(c, server=servers[(n + turn) % processes].url) for n, c in enumerate(configs)]
+            list(pool.map(sync, cards, spread, [600] * count))
+        expected, held = as_json(*cards), servers[-1].held()
+    same = "yes" if held == expected else "NO"
+    return ["PostgreSQL" if url else "SQLite", processes, count, len(expected), len(held), same]
 
-    def capture(card: Path, revised_text: str) -> None:
-        with Writer(card) as writer:
-            writer.style_model(None, "paper")
-            for record in as_json(card)[::10]:
-                writer.revise(record["id"], text=revised_text)
-            watch = writer.watch_live("hdmi", time.monotonic())
-            for n, (code, text) in enumerate(zip(maker.codes(25), maker.texts(25), strict=True)):
-                watch.add("caption", n, end_s=n + 1, box=(n, 600, 400, 40), code=code, text=text)
 
-    def rows() -> Iterator[list[Any]]:
-        for name in ["SQLite", *(["PostgreSQL"] if postgres else [])]:
-            for processes in (1, 2):
-                url = postgres.new_database() if postgres and name == "PostgreSQL" else None
-                with ExitStack() as stack, ThreadPoolExecutor(count) as pool:
-                    servers = [
-                        stack.enter_context(serving(folder / f"{name}{processes}", url))
-                        for _ in range(processes)
-                    ]
-                    configs = [servers[0].device(card.name) for card in cards]
-                    for turn in range(2):
-                        for card in cards:
-                            capture(card, f"{name} {processes} {turn}")
-                        spread = [
-                            replace(c, server=servers[(n + turn) % processes].url)
-                            for n, c in enumerate(configs)
-                        ]
-                        list(pool.map(sync, cards, spread, [120] * count))
-                    expected, held = as_json(*cards), servers[-1].held()
-                    yield [
-                        name,
-                        processes,
-                        count,
-                        len(expected),
-                        len(held),
-                        "yes" if held == expected else "NO",
-                    ]
-
-    print_table(["Database", "Processes", "Devices", "Records and spans", "Held", "Identical"], rows())
+def measure_devices(folder: Path, count: int, postgres: Postgres | None) -> None:
+    cases = [(None, 1), (None, 2), *([(postgres.new_database(), n) for n in (1, 2)] if postgres else [])]
+    rows = (many_devices(folder / str(n), count, *case) for n, case in enumerate(cases))
+    print_table(["Database", "Processes", "Devices", "Records and spans", "Held", "Identical"], rows)
 
 
 def main() -> None:
