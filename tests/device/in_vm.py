@@ -33,7 +33,7 @@ WIFI = 'Caf\N{LATIN SMALL LETTER E WITH ACUTE} "$(id)"; \\ it\'s'
 SERVER = "10.0.2.100:8750"
 PATIENCE_S = 1800
 SYSTEM_FILES = {
-    "etc/fstab": "LABEL=bootfs /boot/firmware vfat defaults 0 2\n/dev/vda2 / ext4 defaults,noatime 0 1\n",
+    "etc/fstab": "/dev/vda1 /boot/firmware vfat defaults 0 2\n/dev/vda2 / ext4 defaults,noatime 0 1\n",
     "etc/modules-load.d/vivid.conf": "vivid\n",
     "etc/modprobe.d/vivid.conf": "options vivid node_types=0x1 num_inputs=1\n",
     "etc/cloud/cloud.cfg.d/99_pi.cfg": (
@@ -83,7 +83,7 @@ class Machine:
             else "none"
         )
         (shell := self._work / "shell").unlink(missing_ok=True)
-        options = "-accel tcg -cpu Nehalem -m 2048 -display none -vga none -monitor none -no-reboot"
+        options = "-accel tcg -cpu Nehalem -m 2048 -nodefaults -display none -no-reboot"
         self._process = subprocess.Popen(
             [
                 *(

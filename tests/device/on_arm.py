@@ -10,7 +10,6 @@ import re
 import shutil
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 import numpy as np
@@ -20,7 +19,8 @@ from tests.device.stand_ins import LAYOUTS, MIB, copy_boot_files, make_image
 
 PACKAGES = "base-files base-passwd coreutils dash libc-bin libstdc++6 passwd python3 sed systemd util-linux"
 CPU_PARTS = {"cortex-a72": "0xd08", "cortex-a53": "0xd03"}
-BACKENDS = ("onnx", "tflite")
+# The reader is most of the work, and runs on onnxruntime whatever the back end.
+BACKENDS = {"onnx": ["--backend", "onnx"], "tflite": ["--backend", "tflite", "--no-read"]}
 TIME_TOLERANCE_S, BOX_TOLERANCE_PX, CODE_TOLERANCE = 0.081, 3, 16
 """The clip is encoded where it is run, so even its pixels differ a little. Codes are compared by distance."""
 
@@ -104,7 +104,6 @@ def records(json_lines):
 
 def compare(here, there):
     assert [(each["kind"], each["text"]) for each in there] == [(each["kind"], each["text"]) for each in here]
-    assert any(each["text"] for each in here)
 
     def gaps(values):
         return np.abs(np.array([values(each) for each in here], float) - [values(each) for each in there])
@@ -143,29 +142,27 @@ def first_boot(work, bundle, suite, cpu):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("work", type=Path, help="a folder for the bundle and the roots")
-    parser.add_argument("--suites", nargs="+", default=list(LAYOUTS))
-    parser.add_argument("--cpus", nargs="+", default=list(CPU_PARTS), help="'native' emulates nothing")
+    every = [f"{suite}:{cpu}" for suite in LAYOUTS for cpu in CPU_PARTS]
+    parser.add_argument("--runs", nargs="+", default=every, help="SUITE:CPU; 'native' emulates nothing")
     parser.add_argument("--board", default="pi4", help="with 'native', a profile for this machine")
     options = parser.parse_args()
     work = options.work.resolve()
     shutil.rmtree(work, ignore_errors=True)
     work.mkdir(parents=True)
     os.environ |= {"XDG_CONFIG_HOME": str(work), "XDG_CACHE_HOME": str(work)}
-    demo = {name: ["run", "demo", "--json", "--backend", name, "--data"] for name in BACKENDS}
+    demo = {name: ["run", "demo", "--json", *words, "--data"] for name, words in BACKENDS.items()}
     here = {name: records(edgekit(*demo[name], work / name)) for name in BACKENDS}
+    assert any(record["text"] for record in here["onnx"])
     print(edgekit("bundle", "--board", options.board, "-o", bundle := work / "edgekit.bundle"))
-    for suite in options.suites:
-        for cpu in options.cpus:
-            (folder := work / f"{suite}-{cpu}").mkdir()
-            start_s = time.monotonic()
-            root = first_boot(folder, bundle, suite, cpu)
-            for name in BACKENDS:
-                there = records(
-                    inside(root, cpu, " ".join(["edgekit", *demo[name], f"/var/cache/edgekit/{name}"]))
-                )
-                print(f"PASSED {suite}, {cpu}, {name}: {compare(here[name], there)}")
-            print(f"{suite}, {cpu} took {time.monotonic() - start_s:.0f} s")
-            shutil.rmtree(folder)
+    for suite, cpu in (run.split(":") for run in options.runs):
+        (folder := work / f"{suite}-{cpu}").mkdir()
+        root = first_boot(folder, bundle, suite, cpu)
+        for name in BACKENDS:
+            there = records(
+                inside(root, cpu, " ".join(["edgekit", *demo[name], f"/var/cache/edgekit/{name}"]))
+            )
+            print(f"PASSED {suite}, {cpu}, {name}: {compare(here[name], there)}")
+        shutil.rmtree(folder)
 
 
 if __name__ == "__main__":
