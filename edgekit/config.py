@@ -11,6 +11,7 @@ import msgspec
 from msgspec import Meta, inspect
 from msgspec.structs import replace
 
+from edgekit.alerts.config import AlertsConfig, MqttConfig
 from edgekit.errors import EdgekitError
 from edgekit.sources.addresses import is_path
 from edgekit.store.config import StorageConfig
@@ -93,6 +94,8 @@ class Config(Section, frozen=True):
     storage: StorageConfig | None = None
     """None keeps the cap that the store was last given."""
     sync: SyncConfig = SyncConfig()
+    mqtt: MqttConfig = MqttConfig()
+    alerts: AlertsConfig = AlertsConfig()
 
     def __repr__(self) -> str:
         return "Config(...)"  # the source may hold a password
@@ -159,6 +162,11 @@ def _anchored(config: Config, folder: Path) -> Config:
         style=anchor(config.style, "model"),
         lines=anchor(config.lines, "model"),
         sync=anchor(config.sync, "ca_file"),
+        mqtt=anchor(config.mqtt, "ca_file"),
+        alerts=replace(
+            config.alerts,
+            pictures=tuple(str(folder / Path(path).expanduser()) for path in config.alerts.pictures),
+        ),
     )
 
 

@@ -51,6 +51,8 @@ def command(
     Example: edgekit run film.mkv --draw marked/
     """
     stop = StopSignal()
+    import cv2
+
     from edgekit.commands._report import Report
     from edgekit.config import load_config, with_settings
     from edgekit.device.watchdog import Watchdog
@@ -75,6 +77,7 @@ def command(
         "lines": {"model": lines_model},
     }
     config = with_settings(load_config(config_file), settings)
+    cv2.setNumThreads(1)  # its pool costs more than it saves beside our own threads
     live = is_live(str(config.source))
     with nullcontext(lambda done: None) if live else progress("Running", 1.0) as advance:
         report = Report(as_json, advance, stop.set)

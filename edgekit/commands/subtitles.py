@@ -30,7 +30,10 @@ def command(
     Example: edgekit subtitles film.mkv -o film.srt
     """
     stop = StopSignal()
+    import cv2
+
     from edgekit.config import load_config, with_settings
+    from edgekit.sources.addresses import require_path
     from edgekit.subtitles.choice import choose_subtitles
     from edgekit.subtitles.cues import make_cues
     from edgekit.subtitles.files import check_target, write_subtitles
@@ -42,7 +45,9 @@ def command(
         "captions": {"model": model, **regions(watch, ignore)},
     }
     config = with_settings(load_config(config_file), settings)
+    require_path(video)
     check_target(output)
+    cv2.setNumThreads(1)  # its pool costs more than it saves beside our own threads
     finder = LineFinder(video, config)
     problem = None
     try:

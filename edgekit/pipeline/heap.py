@@ -16,8 +16,8 @@ class LeanHeap(Listener):
         if self._trim:
             # Otherwise each thread has a heap of its own, and each keeps the most that it ever held.
             library.mallopt(_M_ARENA_MAX, 1)
-            library.mallopt(_M_MMAP_THRESHOLD, 1 << 20)
-            library.mallopt(_M_TRIM_THRESHOLD, 4 << 20)
+            library.mallopt(_M_MMAP_THRESHOLD, 400 << 10)
+            library.mallopt(_M_TRIM_THRESHOLD, 2 << 20)
 
     def started(self) -> None:
         """Gives back the holes that loading the models left."""

@@ -40,6 +40,9 @@ class Listeners(Listener):
     def __init__(self, listeners: Iterable[Listener]) -> None:
         self._listeners = list(listeners)
 
+    def add(self, listener: Listener) -> None:
+        self._listeners.append(listener)
+
     def started(self) -> None:
         for listener in self._listeners:
             listener.started()

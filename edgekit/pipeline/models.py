@@ -1,7 +1,6 @@
 """The models of a run, and the fields that they give a record."""
 
 import hashlib
-from collections import deque
 from typing import Any
 
 import cv2
@@ -34,7 +33,11 @@ class Models:
     def __init__(self, config: Config, style: Model, line_reader: reader.LineReader | None) -> None:
         # These nets take a millisecond or two, so threads are better spent on decoding and reading.
         self.encoder = StyleEncoder(style, backend=config.backend, threads=1)
-        self.detector = load_detector(config) if config.captions.enabled else None
+        self.detector = (
+            CaptionDetector(config.captions.model, backend=config.backend, threads=1)
+            if config.captions.enabled
+            else None
+        )
         self._hbop = HbopExtractor(backend=config.backend)
         self.lines = (
             LineDetector(config.lines.model, backend=config.backend, threads=1)
@@ -80,24 +83,6 @@ class Models:
             return {}
         found = self.lines.detect(image, original=original)
         return {"objects": tuple(FoundObject(one.label, one.box, one.score) for one in found)}
-
-
-class SourceReader:
-    """Reads the lines of one source, and grows wary while most of them cannot be read."""
-
-    def __init__(self, line_reader: reader.LineReader) -> None:
-        self._reader = line_reader
-        self._unread: deque[bool] = deque(maxlen=8)
-
-    def read(self, image: np.ndarray, box: Box) -> Fields:
-        wary = sum(self._unread) >= max(2, 0.6 * len(self._unread))
-        text = self._reader.read(image, box, wary=wary).text
-        self._unread.append(text is None)
-        return {"text": text, "unread": text is None}
-
-
-def load_detector(config: Config) -> CaptionDetector:
-    return CaptionDetector(config.captions.model, backend=config.backend, threads=1)
 
 
 def load_reader(config: Config) -> reader.LineReader | None:

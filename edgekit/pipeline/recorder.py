@@ -7,7 +7,8 @@ import numpy as np
 
 from edgekit.boxes import Box
 from edgekit.pipeline.errands import Errands
-from edgekit.pipeline.models import Models, SourceReader
+from edgekit.pipeline.models import Models
+from edgekit.reading.reader import SourceReader
 from edgekit.sources.frames import Frame
 from edgekit.store import Watch
 from edgekit.tracking.captions import CaptionTracker, Event, Stage
@@ -104,7 +105,7 @@ class Recorder:
 
     def _read(self, record_id: str, image: np.ndarray, box: Box) -> None:
         assert self._reader
-        self._watch.revise(record_id, **self._reader.read(image, box))
+        self._watch.revise(record_id, **self._reader.read(image, box).fields)
 
     def _mark_new(self, mark: Marker, frame: Frame, showing: list[Track]) -> None:
         if not self._marked.issuperset(showing):

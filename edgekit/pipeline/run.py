@@ -14,6 +14,7 @@ from edgekit import pictures
 from edgekit.config import Config
 from edgekit.errors import InputError
 from edgekit.parallel import map_in_order
+from edgekit.pipeline.announcer import Announcer
 from edgekit.pipeline.listener import Listener, Listeners
 from edgekit.pipeline.marks import ContactSheet, Marks
 from edgekit.pipeline.models import Models, load_reader
@@ -21,7 +22,7 @@ from edgekit.pipeline.recorder import Marker, Recorder
 from edgekit.pipeline.stills import Still, describe_still, is_picture
 from edgekit.records import Filter, Record
 from edgekit.sources import video_file
-from edgekit.sources.addresses import is_live, is_path
+from edgekit.sources.addresses import is_live, is_path, require_path
 from edgekit.sources.frames import Frame
 from edgekit.sources.live import LiveSource, Outage
 from edgekit.store import Store, Watch, Writer, data_folder
@@ -71,6 +72,8 @@ class Run:
                     Models, config, writer.style_model(config.style.model, "default"), reader
                 )
                 self._models = self._load_models()
+                if config.mqtt.broker or config.alerts.words or config.alerts.pictures:
+                    listener.add(Announcer(config, self._models, listener.notice))
                 listener.started()
                 if self.source == DEMO:
                     self._run_demo()
@@ -217,10 +220,7 @@ class Run:
 
 
 def _find_files(source: str) -> list[str]:
-    path = Path(source)
-    path.stat()
-    if not path.is_dir() and not path.is_file():
-        raise InputError(f"{source}: not a file, a folder or a camera")
+    require_path(source)
     files = list(pictures.find_pictures(source, pictures.ENDINGS | video_file.ENDINGS))
     if not files:
         raise InputError(f"{source}: no pictures or videos in this folder")

@@ -8,7 +8,8 @@ from PIL import Image
 from edgekit import pictures
 from edgekit.boxes import scale_box
 from edgekit.pipeline.marks import Marks
-from edgekit.pipeline.models import Fields, Models, SourceReader
+from edgekit.pipeline.models import Fields, Models
+from edgekit.reading.reader import SourceReader
 from edgekit.sources.frames import rectified
 from edgekit.store import Watch
 from edgekit.tracking.captions import MAX_TRACKS
@@ -73,7 +74,7 @@ def describe_still(path: str, models: Models, marks: Marks | None) -> Still:
             "box": scale_box(caption.box, *factors),
             "score": caption.score,
             **models.describe_caption(image, caption.box),
-            **(reader.read(image, caption.box) if reader else {}),
+            **(reader.read(image, caption.box).fields if reader else {}),
         }
         for caption in found
     ]

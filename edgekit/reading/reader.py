@@ -3,9 +3,10 @@
 The `read` extra installs rapidocr for the sake of its model file. None of its code is imported.
 """
 
+from collections import deque
 from importlib.util import find_spec
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
@@ -32,6 +33,11 @@ class Reading(NamedTuple):
     text: str | None
     """None if the line is illegible, or in a script that the recogniser lacks."""
     confidence: float
+
+    @property
+    def fields(self) -> dict[str, Any]:
+        """Those of a record."""
+        return {"text": self.text, "unread": self.text is None}
 
 
 def is_installed() -> bool:
@@ -118,6 +124,19 @@ class LineReader:
             confidences[start + joint : end] = probabilities[np.arange(len(guesses)), guesses][joint:]
             del probabilities  # megabytes
         return classes, confidences
+
+
+class SourceReader:
+    """Reads the lines of one source, and grows wary while most of them cannot be read."""
+
+    def __init__(self, reader: LineReader) -> None:
+        self._reader = reader
+        self._unread: deque[bool] = deque(maxlen=8)
+
+    def read(self, image: np.ndarray, box: Box) -> Reading:
+        reading = self._reader.read(image, box, wary=sum(self._unread) >= max(2, 0.6 * len(self._unread)))
+        self._unread.append(reading.text is None)
+        return reading
 
 
 def _as_strip(image: np.ndarray, box: Box) -> np.ndarray:

@@ -8,6 +8,7 @@ import re
 import unicodedata
 from collections.abc import Sequence
 from itertools import pairwise
+from statistics import median
 from typing import NamedTuple
 
 import numpy as np
@@ -38,7 +39,7 @@ def _is_wide(glyph: Glyph) -> bool:
 def spell(glyphs: Sequence[Glyph]) -> str:
     """The text, with the spaces that recognisers leave out between Chinese or Japanese phrases."""
     pitches = [b.step - a.step if _is_wide(a) and _is_wide(b) else 0 for a, b in pairwise(glyphs)]
-    usual = np.median([pitch for pitch in pitches if pitch] or [0])
+    usual = median([pitch for pitch in pitches if pitch] or [0])
     limit = max(WIDE_GAP * usual, usual + 1.75)  # positions are only good to a step
     spaced = (
         " " * int(pitch > limit) + glyph.character
@@ -57,7 +58,7 @@ def is_credible(glyphs: Sequence[Glyph], ink: np.ndarray, *, wary: bool) -> bool
     if confidences.mean() < MIN_CONFIDENCE or (confidences < SURE).mean() > 0.34:
         return False
     steps = [int(glyph.step) for glyph in marks]
-    usual_ink = np.median(ink[[min(step, len(ink) - 1) for step in steps]])
+    usual_ink = median(ink[min(step, len(ink) - 1)] for step in steps)
     holes = sum(
         int((ink[start + 3 : end - 2] > 0.6 * usual_ink).sum())
         for start, end in pairwise([0, *steps, len(ink)])

@@ -1,7 +1,11 @@
 """What a SOURCE names, and stream addresses with their secrets taken out."""
 
 import re
+import stat
+from pathlib import Path
 from urllib.parse import quote, unquote
+
+from edgekit.errors import InputError
 
 STREAM_SCHEMES = ("rtsp", "rtsps", "http", "https", "rtmp", "rtmps", "udp", "tcp")
 
@@ -34,6 +38,22 @@ def is_live(source: str) -> bool:
 
 def is_path(source: str) -> bool:
     return source != "demo" and not is_live(source)
+
+
+def require_path(source: str) -> None:
+    """Refuses what is no file or folder, without repeating a password from a mistyped address."""
+    if is_live(source):
+        raise InputError(f"{public_name(source)}: this takes a file; `edgekit run` watches live sources")
+    try:
+        mode = Path(source).stat().st_mode
+    except OSError as error:
+        if re.search(":.*@", source):
+            raise InputError(
+                "no such file; write a stream's address as rtsp://USER:PASSWORD@HOST/PATH"
+            ) from None
+        raise InputError(f"{source}: {error.strerror}") from error
+    if not (stat.S_ISREG(mode) or stat.S_ISDIR(mode)):
+        raise InputError(f"{source}: not a file, a folder or a camera")
 
 
 def _split(url: str) -> tuple[str, str, str]:

@@ -100,7 +100,7 @@ def connect_v4l2(device: str, capture: CaptureConfig) -> Connection:
         "input_format": capture.format,
     }
     given = json.dumps({name: value for name, value in options.items() if value})
-    return ChildConnection([sys.executable, "-m", relay.__name__, device, given])
+    return ChildConnection([sys.executable, relay.__file__, device, given])
 
 
 def connect_csi(connector: int, capture: CaptureConfig) -> Connection:

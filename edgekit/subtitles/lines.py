@@ -8,10 +8,10 @@ from functools import partial
 import numpy as np
 
 from edgekit.boxes import Box, scale_box
+from edgekit.captions.detector import CaptionDetector
 from edgekit.config import Config
 from edgekit.pipeline.errands import Errands
-from edgekit.pipeline.models import SourceReader, load_detector
-from edgekit.reading.reader import LineReader
+from edgekit.reading.reader import LineReader, SourceReader
 from edgekit.sources.frames import Frame, Size
 from edgekit.sources.video_file import VideoFile
 from edgekit.tracking.captions import CaptionTracker, Event, Stage
@@ -38,8 +38,9 @@ class LineFinder:
     def __init__(self, path: str, config: Config | None = None) -> None:
         config = config or Config()
         self._reader = SourceReader(LineReader(config.reading.model, config.reading.dictionary))
+        detector = CaptionDetector(config.captions.model, backend=config.backend, threads=1)
         regions = Regions(config.captions.watch, config.captions.ignore)
-        self._tracker = CaptionTracker(load_detector(config), regions, history_bytes=HISTORY_BYTES)
+        self._tracker = CaptionTracker(detector, regions, history_bytes=HISTORY_BYTES)
         self.video = VideoFile(
             path, corners=config.capture.corners, threads=config.threads, read_ahead_px=READ_AHEAD_PX
         )
@@ -72,4 +73,4 @@ class LineFinder:
             self._open.pop(track).end_s = track.end_s or 0.0
 
     def _read(self, line: Line, image: np.ndarray, box: Box) -> None:
-        line.text = self._reader.read(image, box)["text"]
+        line.text = self._reader.read(image, box).text

@@ -56,7 +56,7 @@ class CaptionTracker:
         detector: "CaptionDetector",
         regions: Regions | None = None,
         *,
-        history_bytes: int = 16 << 20,
+        history_bytes: int = 20 << 20,
         legible_after_s: float = 1.0,
     ) -> None:
         self.looks = 0
@@ -106,8 +106,10 @@ class CaptionTracker:
 
     def _remember(self, frame: Frame) -> None:
         self._history.append(Seen(frame.time_s, frame.grey))
-        while len(self._history) > 8 and (
-            len(self._history) * frame.grey.size > self._history_bytes
+        # The budget is shared with the whole frames in flight, which a larger picture needs more of.
+        room_bytes = self._history_bytes - 4 * frame.planes[0].size
+        while len(self._history) > 12 and (
+            len(self._history) * frame.grey.size > room_bytes
             or frame.time_s - self._history[0].time_s > HISTORY_S
         ):
             self._history.popleft()

@@ -16,6 +16,7 @@ from edgekit.pipeline.run import Run
 from edgekit.sources.demo import CUES
 from edgekit.store import Store
 from tests.video.clips import Text, frames, make_clip, scenery
+from tests.video.kills import kill_rounds
 
 
 def run(source, data, *listeners, stop=None):
@@ -118,6 +119,7 @@ def test_a_picture_is_known_by_its_content(name, listed, tmp_path):
     ("arguments", "message"),
     [
         (["absent.mp4"], "absent.mp4: No such file"),
+        (["rtsp:/me:hunter2@127.0.0.1/a"], "edgekit: no such file; write a stream's address"),
         (["."], "no pictures or videos"),
         ([], "name a SOURCE"),
         (["demo", "--watch", "0,500,1280,200"], "fractions of the frame"),
@@ -152,3 +154,8 @@ def test_a_listener_hears_of_every_frame_and_record(two_cues, tmp_path):
     run(two_cues, tmp_path, Ear())
     assert (calls[0], calls[-1]) == ("started", "close")
     assert calls.count("alive") >= 75 and calls.count("stored") >= 3
+
+
+def test_kill_9_loses_nothing_that_was_printed(tmp_path):
+    tally = kill_rounds(tmp_path, 6)
+    assert tally.after_printing >= 2 and (tally.lost, tally.damaged, tally.complaints) == (0, 0, 0)

@@ -3,11 +3,15 @@
 import cv2
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
-from edgekit.captions.detector import CaptionDetector
+from edgekit.captions.detector import Caption, CaptionDetector
 from edgekit.config import CaptionsConfig, CaptureConfig, Config
+from edgekit.sources.frames import Frame
 from edgekit.sources.video_file import VideoFile
-from edgekit.tracking.captions import CaptionTracker
+from edgekit.tracking.captions import CaptionTracker, Stage
+from edgekit.tracking.place import cut
 from edgekit.tracking.shots import ShotTracker
 from tests.video.clips import CJK, DEJAVU, Text, frames, scenery, score
 
@@ -162,3 +166,36 @@ def test_a_shot_for_each_view_and_none_for_a_caption(clip):
         (40, 75),
         (75, 120),
     ]
+
+
+@given(st.integers(2, 90), st.integers(2, 70), st.integers(0, 10_000))
+@settings(max_examples=25)
+def test_whatever_a_detector_says_each_caption_begins_is_read_and_ends(width, height, seed):
+    dice = np.random.default_rng(seed)
+
+    class Erratic:
+        threshold = 0.5
+
+        def working_size(self, *size):
+            return size
+
+        def detect(self, image, threshold=None):
+            return [Caption(box, dice.uniform(0.2, 1)) for box in boxes if dice.random() < 0.8]
+
+    corners = [(int(dice.integers(width)), int(dice.integers(height))) for _ in range(3)]
+    boxes = [
+        (x, y, int(dice.integers(width - x)) + 1, int(dice.integers(height - y)) + 1) for x, y in corners
+    ]
+    tracker, events, grey = CaptionTracker(Erratic()), [], None
+    for index in range(40):
+        if grey is None or dice.random() < 0.08:
+            grey = dice.integers(0, 256, (height, width), np.uint8)
+        events += tracker.feed(
+            Frame(index / 25, (index + 1) / 25, [grey] * 3, np.eye(3, 4, dtype=np.float32))
+        )
+    events += tracker.flush(1.6)
+    for track in {event.track for event in events}:
+        assert [event.stage for event in events if event.track is track] == list(Stage)
+        assert 0 <= track.start_s < track.end_s <= 1.6
+        image, box = track.picture()
+        assert cut(image, box).size and track.box[0] + track.box[2] <= width
