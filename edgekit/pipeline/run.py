@@ -99,12 +99,14 @@ class Run:
             self._listener.notice(f"{self.source}: {what} in the store; `edgekit list` shows the records")
 
     def _unfinished(self, paths: Iterable[str]) -> Iterator[tuple[str, Watch]]:
-        recipe = _unique_recipe() if self._marks else self._models.recipe
+        recipe = self._models.recipe
         for path in paths:
             if self.stop.is_set():
                 return
             try:
                 watch = self._writer.watch_file(path, recipe=recipe)
+                if not watch and self._marks:
+                    watch = self._writer.watch_file(path, recipe=_unique_recipe())
             except InputError as error:
                 self._listener.failed(error)
             else:

@@ -57,17 +57,18 @@ def kill_rounds(folder, rounds, seed=0):
     dice, printed, lost = random.Random(seed), [], set()
     after_printing = damaged = complaints = 0
     for number in range(rounds):
-        if not number or dice.random() < 0.7:  # otherwise it takes up the file that was cut off
+        if not number or dice.random() < 0.85:  # otherwise it takes up the file that was cut off
             os.link(clip, source := folder / f"{number}.h264")
             fresh = True
         output.write_text(""), errors.write_text("")
         arguments = [source, "--data", data, "--json", "--no-read", "--threads", 1]
         process = context.Process(target=_run, args=(arguments, output, errors))
         process.start()
-        # Some kills come while it opens and recovers the store.
-        while (number % 5 and fresh) and not output.stat().st_size and process.is_alive():
+        # The other kills come while it opens and recovers the store, or revises what it has.
+        lines = dice.randint(1, 12) if number % 8 and fresh else 0
+        while output.read_text().count("\n") < lines and process.is_alive():
             time.sleep(0.005)
-        time.sleep(dice.uniform(0, 0.3))
+        time.sleep(dice.uniform(0, 0.03 if lines else 0.3))
         assert process.is_alive(), errors.read_text()
         process.kill()
         process.join()

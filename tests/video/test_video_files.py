@@ -26,7 +26,18 @@ def convert(tmp_path, two_cues):
         pytest.skip("needs ffmpeg")
 
     def run(name, options, source=two_cues):
-        command = ["ffmpeg", "-v", "error", "-y", "-i", source, *options.split(), f"file:{tmp_path / name}"]
+        command = [
+            "ffmpeg",
+            "-v",
+            "error",
+            "-y",
+            "-i",
+            source,
+            *options.split(),
+            "-threads",
+            "1",
+            f"file:{tmp_path / name}",
+        ]
         subprocess.run(command, check=True)
         return tmp_path / name
 
