@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 TORCH ?= torch==2.13.0
 SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
 
-.PHONY: setup demo test lint fonts retrain test-tflite-runtime test-install
+.PHONY: setup demo test lint docs bench fonts retrain test-tflite-runtime test-install
 
 setup: $(VENV)/.runtime
 
@@ -49,3 +49,6 @@ test-install:
 	PYTHON=$(PYTHON) bash tests/install/run_installed.sh
 
 include device.mk
+
+docs: $(VENV)/.export
+	$(BIN)/python docs/make_reference.py > docs/commands.md

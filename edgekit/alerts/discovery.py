@@ -8,7 +8,7 @@ _MAX_STATE_CHARACTERS = 255  # Home Assistant refuses a longer state
 
 
 def describe_device(name: str, topic: str, *, records: bool) -> dict[str, Any]:
-    """The payload for `DISCOVERY_PREFIX/device/edgekit_NAME/config`. `topic` is the root of the device's own."""
+    """The payload for `DISCOVERY_PREFIX/device/edgekit_NAME/config`. Its own topics are below `topic`."""
     components: dict[str, dict[str, Any]] = {
         "alert": {
             "platform": "event",

@@ -65,9 +65,10 @@ class Publisher:
         self._drain()
         lost = self._waiting + self._dropped
         self._closing = True
-        if not self._waiting and self._client.is_connected():
-            self.set_watching(False)
-            self._publish(f"{self._topic}/status", "offline", retain=True)
+        if self._client.is_connected():
+            # A clean disconnection cancels the will. QoS 0 goes ahead of whatever still waits.
+            for subtopic, state in (("watching", "OFF"), ("status", "offline")):
+                self._publish(f"{self._topic}/{subtopic}", state, retain=True, qos=0)
             self._drain()
         self._client.disconnect()
         if lost:
@@ -80,10 +81,10 @@ class Publisher:
             while self._waiting and self._changed.wait(LAST_SEND_S):
                 pass
 
-    def _publish(self, topic: str, payload: str, *, retain: bool = False) -> None:
+    def _publish(self, topic: str, payload: str, *, retain: bool = False, qos: int = 1) -> None:
         with self._changed:
             self._waiting += 1
-        self._client.publish(topic, payload, qos=1, retain=retain)
+        self._client.publish(topic, payload, qos=qos, retain=retain)
 
     def _on_publish(self, *_: object) -> None:
         with self._changed:

@@ -26,7 +26,7 @@ PASSWORD = 'a "$ecret"'
 def mosquitto(folder, port, *settings):
     if not shutil.which("mosquitto"):
         pytest.skip("needs mosquitto")
-    subprocess.run(["mosquitto_passwd", "-bc", folder / "passwords", "box", PASSWORD], check=True)
+    subprocess.run(["mosquitto_passwd", "-c", "-b", folder / "passwords", "box", PASSWORD], check=True)
     lines = ["user root", f"password_file {folder}/passwords", f"listener {port} 127.0.0.1", *settings]
     (folder / "mosquitto.conf").write_text("\n".join(lines))
     with subprocess.Popen(
