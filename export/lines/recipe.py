@@ -1,5 +1,6 @@
 """A whole training job: from crops or pages to an exported line detector."""
 
+import zlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -131,11 +132,16 @@ def _descend(
     )
     plan = learning.Plan(steps, 8, 2e-3 if settings.start else 6e-3, settings.seed, settings.minutes)
     folder.mkdir(parents=True, exist_ok=True)
-    training.train_net(net, design, maker, plan, folder / learning.CHECKPOINT_NAME, report)
+    # Named after the data, so that a job never goes on from one that had other labels or boxes.
+    data = msgspec.json.encode(
+        [design, len(material.positives), [page.boxes.tolist() for page in material.pages]]
+    )
+    checkpoint = folder / f"{zlib.crc32(data):08x}-{learning.CHECKPOINT_NAME}"
+    training.train_net(net, design, maker, plan, checkpoint, report)
 
     def finish() -> None:
         learning.save_weights(net.trunk, folder / learning.WEIGHTS_NAME)
-        (folder / learning.CHECKPOINT_NAME).unlink(missing_ok=True)
+        checkpoint.unlink(missing_ok=True)
 
     return training.as_graph(net, maker, min(32, steps)), finish
 

@@ -55,13 +55,17 @@ class PageScores:
 def score_crops(
     detector: LineDetector, crops: Crops, labels: Sequence[str], threshold: float | None = None
 ) -> list[dict[str, Any]]:
-    """True positive and true negative rates. The folder `positive` counts as the first of `labels`."""
+    """True positive and true negative rates. The folder `positive` gets the label that fits it best."""
     least = detector.crop_threshold if threshold is None else threshold
 
     def judged(files: Iterable[str]) -> list[dict[str, float]]:
         return [detector.judge(read_picture(file, grey=True).pixels) for file in files]
 
-    scores = {label or labels[0]: judged(files) for label, files in crops.positives.items()}
+    scores = {label: judged(files) for label, files in crops.positives.items()}
+    if unnamed := scores.pop("", None):
+        scores.setdefault(max(labels, key=lambda name: sum(crop[name] for crop in unnamed)), []).extend(
+            unnamed
+        )
     if not set(scores) & set(labels):
         raise InputError(f"no folder is named positive, or after one of the labels: {', '.join(labels)}")
     negatives, results = judged(crops.negatives), []
