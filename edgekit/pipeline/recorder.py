@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from itertools import groupby
 
 import numpy as np
 
@@ -18,7 +19,7 @@ from edgekit.tracking.track import Track
 VIEW_PX = 640
 
 Marker = Callable[[Frame, list[Box]], None]
-"""Gets a frame on which a new caption shows, and the boxes of all that show on it."""
+"""Gets a frame, and the boxes of the new captions that show on it."""
 
 
 class Recorder:
@@ -33,7 +34,7 @@ class Recorder:
         self._ids: dict[Track | Shot, str] = {}
         self._described: dict[Track, tuple[Box, float]] = {}
         self._last: Frame | None = None
-        self._marked: set[Track] = set()
+        self._last_seen: dict[Track, Frame] = {}
 
     def feed(self, frame: Frame) -> None:
         self._last = frame
@@ -41,10 +42,7 @@ class Recorder:
         for shot in self._shots.feed(frame):
             self._record_shot(shot, frame)
         if self._captions:
-            for event in self._captions.feed(frame):
-                self._record_caption(event)
-            if self._mark:
-                self._mark_new(self._mark, frame, self._captions.showing)
+            self._record_captions(self._captions.feed(frame), frame)
 
     def interrupt(self) -> None:
         """Ends all that shows, with the last frame."""
@@ -65,8 +63,8 @@ class Recorder:
         for shot in self._shots.flush(end_s):
             self._record_shot(shot, last)
         self._shots = ShotTracker()
-        for event in self._captions.flush(end_s) if self._captions else ():
-            self._record_caption(event)
+        if self._captions:
+            self._record_captions(self._captions.flush(end_s), last)
 
     def _record_shot(self, shot: Shot, frame: Frame) -> None:
         if shot not in self._ids:
@@ -107,7 +105,14 @@ class Recorder:
         assert self._reader
         self._watch.revise(record_id, **self._reader.read(image, box).fields)
 
-    def _mark_new(self, mark: Marker, frame: Frame, showing: list[Track]) -> None:
-        if not self._marked.issuperset(showing):
-            mark(frame, [track.box for track in showing])
-        self._marked = {track for track in (*self._marked, *showing) if track.end_s is None}
+    def _record_captions(self, events: list[Event], frame: Frame) -> None:
+        for event in events:
+            self._record_caption(event)
+        if self._mark and self._captions:
+            # A brief caption is only announced once it has gone, so each is drawn on its latest frame.
+            self._last_seen.update(dict.fromkeys(self._captions.showing, frame))
+            began = [event.track for event in events if event.stage is Stage.BEGAN]
+            for seen, tracks in groupby(began, lambda track: self._last_seen.get(track, frame)):
+                self._mark(seen, [track.box for track in tracks])
+            waiting = (track for track in self._captions.tracks if not track.announced)
+            self._last_seen = {track: self._last_seen.get(track, frame) for track in waiting}

@@ -45,7 +45,8 @@ def spell(glyphs: Sequence[Glyph]) -> str:
         " " * int(pitch > limit) + glyph.character
         for pitch, glyph in zip([0, *pitches], glyphs, strict=False)
     )
-    return " ".join("".join(spaced).split())
+    # Full-width punctuation carries its own space.
+    return re.sub("(?<=[，。！？、；：]) ", "", " ".join("".join(spaced).split()))
 
 
 def is_credible(glyphs: Sequence[Glyph], ink: np.ndarray, *, wary: bool) -> bool:

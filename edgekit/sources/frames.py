@@ -53,7 +53,7 @@ def _yuv_to_bgr(space: int, full_range: bool) -> np.ndarray:
     return np.c_[matrix, -matrix @ [0 if full_range else 16, 128, 128]].astype(np.float32)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Frame:
     """Shows from `time_s` until the next frame or, if it is the last, until `end_s`."""
 

@@ -80,8 +80,13 @@ class CaptionTracker:
         self._look_owed = False
 
     @property
+    def tracks(self) -> list[Track]:
+        """The lines being followed, announced or not."""
+        return list(self._tracks)
+
+    @property
     def showing(self) -> list[Track]:
-        return [track for track in self._tracks if track.announced and track.missing_since_s is None]
+        return [track for track in self._tracks if track.missing_since_s is None]
 
     def feed(self, frame: Frame) -> list[Event]:
         events = self.flush(frame.time_s) if frame.size != self._size else []
@@ -162,7 +167,7 @@ class CaptionTracker:
         return bool(best >= self._detector.threshold * (0.8 if track.appeared else 1))
 
     def _check(self, frame: Frame, previous: np.ndarray, *, sparse: bool) -> list[Event]:
-        present = [track for track in self._tracks if track.missing_since_s is None]
+        present = self.showing
         undecided = any(len(track.scores) < 2 and not track.moved_in for track in present)
         now = reduced(frame.grey)
         # When frames are far apart, each is all there is to see of a short caption.
