@@ -6,7 +6,6 @@ python -m benchmarks.store [writes] [commands] [--records N...]
 import argparse
 import heapq
 import os
-import shutil
 import sys
 import tempfile
 import time
@@ -58,8 +57,10 @@ def fill(folder: Path, count: int) -> float:
     return count / cpu_s
 
 
-def one_hour(folder: Path, shots: int, captions: int, crop_bytes: int, config: SyncConfig) -> float:
-    """Megabytes that the kernel counts for an hour on a simulated clock, with sync on."""
+def one_hour(folder: Path, shots: int, captions: int, crop_bytes: int, config: SyncConfig) -> list[float]:
+    """Megabytes that the kernel counts for an hour on a simulated clock, with sync on; and with closing,
+    which moves what is left in the log into the database."""
+    fill(folder, 30_000)  # a store that has been in use has deep trees
     maker, clock = Maker(), HandClock()
     events: list[tuple[float, float, Callable[[], object]]] = []
 
@@ -101,19 +102,16 @@ def one_hour(folder: Path, shots: int, captions: int, crop_bytes: int, config: S
                 for descriptor in unflushed:
                     os.fsync(descriptor)
                 flushed = written_bytes()
-    total_bytes = written_bytes() - before  # closing has moved what was left in the log into the database
+        totals = [written_bytes()]
+    totals.append(written_bytes())
     for descriptor in unflushed:
         os.close(descriptor)
-    return total_bytes / 1e6
+    return [(total - before) / 1e6 for total in totals]
 
 
 def measure_writes(folder: Path, server: Running) -> None:
-    fill(folder / "in use", 50_000)  # its trees are deep
-    rows = (
-        [name, one_hour(shutil.copytree(folder / "in use", folder / name), *hour, server.device(name))]
-        for name, hour in HOURS.items()
-    )
-    print_table(["An hour, with sync on", "MB written"], rows)
+    rows = ([name, *one_hour(folder / name, *hour, server.device(name))] for name, hour in HOURS.items())
+    print_table(["An hour, with sync on", "MB written", "With closing the store"], rows)
 
 
 def measure_commands(folder: Path, server: Running, counts: list[int]) -> None:
