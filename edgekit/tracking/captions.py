@@ -234,13 +234,7 @@ class CaptionTracker:
             for t in present
             if t.second_score is None and t.score < self._detector.threshold and not t.announced
         ]
-        # Repeating flatters anything, so it is only for what came as a caption comes, or where they do.
-        hopeful = [
-            track
-            for track in unsure
-            if is_short(track.box, frame.size)
-            and (track.appeared or any(share_a_row(track.box, row) for row in self._rows))
-        ]
+        hopeful = [track for track in unsure if self._may_be_short_line(track)]
         if hopeful:
             self.looks += 1
             scores = second_look(self._detector, frame, [track.box for track in hopeful])
@@ -250,6 +244,14 @@ class CaptionTracker:
         for track in unsure:
             if not track.scores:
                 self._tracks.remove(track)
+
+    def _may_be_short_line(self, track: Track) -> bool:
+        """A second look flatters anything, so it is for what came as captions come, and is of their size."""
+        if track.uncovered or not is_short(track.box, track.frame_size):
+            return False
+        if self._rows and not any(0.55 < track.box[3] / row[3] < 1.6 for row in self._rows):
+            return False
+        return track.appeared or any(share_a_row(track.box, row) for row in self._rows)
 
     def _begin(self, frame: Frame, box: Box, present: list[Track]) -> list[Track]:
         """Starts a track on a new box, and returns the track that the box belongs to, if any."""

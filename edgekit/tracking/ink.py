@@ -68,6 +68,10 @@ class Ink:
         mask.put(np.r_[self._edges.first[trusted], self._edges.second[trusted]], 255)
         return mask
 
+    def share_in(self, patch: np.ndarray) -> float:
+        """How many of its edges another patch has."""
+        return float(np.mean(self._edges.held_in(patch) > 0.5))
+
     def judge(self, patch: np.ndarray) -> Verdict:
         change = cv2.absdiff(patch, self._agreed)
         if change[self._layout.rows].max() <= min(2 * self._calm_level, 0.3 * self.strength):

@@ -58,6 +58,8 @@ class Track:
         """What a second look made of a short line."""
         self.appeared = False
         """It came on over a picture that stayed, as only an overlay does."""
+        self.uncovered = False
+        """Much of it was there already, as the picture behind a caption is when that goes."""
         self.moved_in = False
         self.moved_out = False
         self.announced = False
@@ -139,6 +141,7 @@ class Track:
         if first:
             self._before, onset = history[first - 1].grey, history[first].grey
             self.moved_in = self._place.is_elsewhere(history[-1].grey, self._before)
+            self.uncovered = self._ink.share_in(self._place.patch(self._before)) > 0.4
             self.appeared = not self.moved_in and not is_cut(self._before, onset)
 
     def follow(self, frame: Frame) -> None:
