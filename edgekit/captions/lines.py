@@ -84,7 +84,8 @@ def _one_line(line: list[float], piece: list[float]) -> bool:
         return False
     gap = max(line[along], piece[along]) - min(line[along + 2], piece[along + 2])
     inside = -gap > 0.7 * (piece[along + 2] - piece[along])
-    return inside or (shared > 0.75 * thick and gap < 0.25 * thin)
+    # Pieces of one line reach into each other. A heading and the ticker beside it only touch.
+    return inside or (shared > 0.75 * thick and gap < -0.3 * thin)
 
 
 def _joined(line: list[float], piece: list[float], share: float) -> list[float]:

@@ -16,7 +16,7 @@ from edgekit_export.graphs import from_torch
 from edgekit_export.route import Graph, export_model
 
 AREA_PX = 640 * 352
-LINE_THRESHOLDS = {"score": 0.6, "core": 0.5}
+LINE_THRESHOLDS = {"score": 0.6, "core": 0.45}
 PATCH_THRESHOLDS = {"score": 0.5, "theta": 0.6}
 
 # Beyond ±6 a sigmoid moves by less than one of its own steps, so steps spent there would be lost.
