@@ -13,7 +13,7 @@ from edgekit.style.colour import byte_weights
 Keys = np.ndarray | Sequence[int]
 
 # Codes sit in parts of at most this many, since one growing array would need twice its size to move.
-_PART_CODES = 1 << 17
+_PART_CODES = 1 << 18
 
 
 class _Part:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from edgekit.boxes import Box
 from edgekit.cards import Model
 from edgekit.errors import InputError
-from edgekit.records import Filter, Record, split_id
+from edgekit.records import Filter, Record, number_of, split_id
 from edgekit.store import Store
 from edgekit.store.reader import EVERYTHING, where_of
 from edgekit.style.encoder import Preparation, StyleEncoder
@@ -74,28 +74,29 @@ class StyleSearch:
         self._index.add(numbers, codes)
 
     def _catch_up(self) -> None:
-        with self._store.snapshot():
-            head, same_model = self._store.head()[1], self._store.style_identity() == self._identity
-            if head == self._change and same_model:
-                return
-            if not (same_model and 0 < head - self._change <= _MAX_CHANGES) or self.other_models:
-                self._load()
-                return
-            where, values = where_of(self._wanted)
-            rows = self._store.query(
-                f"SELECT number, CASE WHEN {where} THEN code END FROM records WHERE change > ?",
-                [*values, self._change],
-            )
+        head, same_model = self._store.head()[1], self._store.style_identity() == self._identity
+        if head == self._change and same_model:
+            return
+        if not (same_model and 0 < head - self._change <= _MAX_CHANGES) or self.other_models:
+            self._load()
+            return
+        where, values = where_of(self._wanted)
+        rows = self._store.query(
+            f"SELECT number, CASE WHEN {where} THEN code END FROM records WHERE change > ?",
+            [*values, self._change],
+        )
         self._index.remove([number for number, code in rows if not code])
         self._index.add([number for number, code in rows if code], b"".join(code or b"" for _, code in rows))
         self._change = head
 
     def nearest(self, code: bytes, count: int = 10, *, colour_weight: float = 1.0) -> list[Hit]:
         """Exactly the nearest records, best first. A `colour_weight` of 0 ignores colour."""
-        self._catch_up()
-        distances = dict(self._index.nearest(code, count, colour_weight=colour_weight))
-        records = self._store.by_numbers(distances)
-        if len(records) < len(distances):  # the cap has pruned some since they were loaded
-            self._load()
-            return self.nearest(code, count, colour_weight=colour_weight)
-        return [Hit(*pair) for pair in zip(records, distances.values(), strict=True)]
+        with self._store.snapshot():
+            self._catch_up()
+            for _ in range(2):
+                distances = dict(self._index.nearest(code, count, colour_weight=colour_weight))
+                records = self._store.by_numbers(distances)
+                if len(records) == len(distances):
+                    break
+                self._load()  # the cap has pruned some since they were loaded
+        return [Hit(record, distances[number_of(record.id)]) for record in records]

@@ -13,7 +13,7 @@ from edgekit.style.encoder import Preparation
 
 PREPARATION = Preparation("square", 160, colour_bytes=14)
 LEVELS_PER_UNIT = 180.0
-"""Each part of a code has a length of at most 1, and hardly ever two thirds of that along one axis."""
+"""Each part of a code has a length of at most 1, and hardly ever 0.7 along one axis."""
 _GREY_SHARES = (0.114, 0.587, 0.299)
 
 

@@ -18,7 +18,7 @@ from edgekit_export.style.folders import Collection
 from edgekit_export.style.net import PREPARATION, CodeNet, StyleNet
 
 TOLERANCE_LEVELS = 6.0
-"""Codes of two styles differ by about 40 levels in each byte, as a root mean square."""
+"""Codes of two styles differ by about 35 levels in each byte, as a root mean square."""
 TEMPERATURE = 0.1
 _CHECKS = 16
 
@@ -38,8 +38,8 @@ def loss_of(net: StyleNet, batch: Batch) -> Tensor:
     same_lines, same_look = (labels[:, None] == labels for labels in (batch.lines, batch.looks))
     # A recolouring may be too slight to see, so it is never asked to differ from its original.
     other = ~same_lines
-    parts = _contrast(line, same_lines, other) + _contrast(colour, same_look, other)
-    return _contrast(torch.cat([line, colour], 1), same_look, other) + 0.15 * parts
+    parts = 0.6 * _contrast(line, same_lines, other) + 0.15 * _contrast(colour, same_look, other)
+    return _contrast(torch.cat([line, colour], 1), same_look, other) + parts
 
 
 def fit(
