@@ -207,6 +207,10 @@ class CaptionTracker:
             for caption in self._detector.detect(frame.bgr(size), threshold=SHORT_HINT * threshold)
         ]
         lines = join_pieces([(box, score) for box, score in found if score >= HINT * threshold])
+        for track in list(present):
+            if not track.announced and track.was_learnt_early(frame):
+                self._tracks.remove(track)
+                present.remove(track)
         matches: dict[Track, tuple[Box, float]] = {}
         for box, score in sorted(lines, key=lambda line: -line[1]):
             if not self._regions.admit(box, frame.size):

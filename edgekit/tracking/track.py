@@ -156,6 +156,11 @@ class Track:
         elif self.missing_since_s == frame.time_s:
             self._next = frame.grey
 
+    def was_learnt_early(self, frame: Frame) -> bool:
+        """Whether it was taken from the first of a fade, when most of its edges were the picture's."""
+        ink = Ink(self._place.patch(frame.grey), self._place.layout)
+        return ink.usable and ink.share_in(self._place.patch(self._first)) < 0.45
+
     def has_drifted(self) -> bool:
         first, last = self._place.patch(self._first), self._place.patch(self._last)
         # A ground that changes behind bare letters also looks like a drift, but not all along the line.
