@@ -209,13 +209,12 @@ class CaptionTracker:
         lines = join_pieces([(box, score) for box, score in found if score >= HINT * threshold])
         for track in list(present):
             if not track.announced and track.was_learnt_early(frame):
-                self._tracks.remove(track)
-                present.remove(track)
+                self._drop(track, present)
         matches: dict[Track, tuple[Box, float]] = {}
         for box, score in sorted(lines, key=lambda line: -line[1]):
             if not self._regions.admit(box, frame.size):
                 continue
-            owners = _overlapping(box, present) or self._begin(frame, box, present)
+            owners = self._owners(box, present) or self._begin(frame, box, present)
             for track in owners:
                 # One box over two tracks says nothing about the extent of either.
                 own, best = matches.get(track, (box if len(owners) == 1 else track.box, score))
@@ -227,6 +226,21 @@ class CaptionTracker:
                 track.add_box(frame, seen)
         hints = (box for box, score in found if score < HINT * threshold)
         return [box for box in hints if is_short(box, frame.size) and is_centred(box, frame.size)]
+
+    def _owners(self, box: Box, present: list[Track]) -> list[Track]:
+        """The tracks that a line's box is a sighting of. A crumb inside it must not stand in for the line."""
+        owners = []
+        for track in _overlapping(box, present):
+            share = track.box[2] * track.box[3] / (box[2] * box[3])
+            if share < 0.35 and not track.announced:
+                self._drop(track, present)
+            elif share > 0.12:
+                owners.append(track)
+        return owners
+
+    def _drop(self, track: Track, present: list[Track]) -> None:
+        self._tracks.remove(track)
+        present.remove(track)
 
     def _look_again(self, frame: Frame, spots: list[Box], present: list[Track]) -> None:
         """Gives short lines a second look: new ones, and those that the detector was unsure of."""

@@ -26,7 +26,7 @@ _STRIP = 0.32
 
 
 def is_short(box: Box, size: Size) -> bool:
-    return 0.3 * box[3] < box[2] < MAX_ASPECT * box[3] and HEIGHTS[0] < box[3] / size[1] < HEIGHTS[1]
+    return 0.56 * box[3] < box[2] < MAX_ASPECT * box[3] and HEIGHTS[0] < box[3] / size[1] < HEIGHTS[1]
 
 
 def is_centred(box: Box, size: Size) -> bool:

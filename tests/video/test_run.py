@@ -47,6 +47,7 @@ def test_a_video_gives_records_with_codes_and_pictures_once(edgekit, two_cues, l
     assert timed(shots) == timed(listed(data, "watched")) == [(0, 3, None)]
     printed = {record["id"]: record for record in map(json.loads, result.stdout.splitlines())}
     assert printed == {record.id: record.to_json() for record in captions + shots}
+    assert len(shots[0].hbop) == 200 and shots[0].objects is None
     assert all(len(record.code) == 48 for record in captions + shots)
     with Store(data) as store:
         assert all(300 < len(store.picture(record.id)) < 12_000 for record in captions + shots)
