@@ -15,10 +15,11 @@ from edgekit.lines.hbop import HbopExtractor, Voter, thin_lines
 from edgekit.lines.ink import INK_LEVEL, darkness, resize
 from edgekit.lines.windows import Integrals, mean_shift, scan
 from edgekit.pictures import read_picture
-from edgekit_export.lines.boosting import apply_table, boost
-from edgekit_export.lines.examples import Crops, find_examples
+from edgekit_export.lines.boosting import apply_table, are_background, boost, windows_around
+from edgekit_export.lines.examples import Crops, Page, find_examples
 from edgekit_export.lines.recipe import Settings, train_model
 from edgekit_export.lines.scoring import score_crops
+from edgekit_export.lines.sizing import MARGIN
 from edgekit_export.matching import Tally, match
 
 Describe = Callable[[np.ndarray], np.ndarray]
@@ -92,52 +93,93 @@ def share_of_ring(circle: Sequence[int], box: Sequence[float]) -> float:
     return float(np.mean(((points >= 0) & (points <= box[2:])).all(axis=1)))
 
 
-def circles_among_shapes(tables: dict[str, np.ndarray]) -> None:
-    """The paper's table 4, where a find is right if it holds 75% of a circle; and the same finds by IoU."""
-    random, voter, scenes = np.random.default_rng(2), Voter(), []
-    for _ in range(50):
-        canvas = np.full((SCENE_PX, SCENE_PX), 255, np.uint8)
+def scenes(count: int, seed: int) -> list[Page]:
+    """Ten circles and ten rectangles each, overlapping as they fall."""
+    random, pages = np.random.default_rng(seed), []
+    for canvas in np.full((count, SCENE_PX, SCENE_PX), 255, np.uint8):
         boxes = [draw_shape(canvas, random, n < 10, range(20, 112, 2)) for n in range(20)]
-        scenes.append((canvas, boxes[:10]))
-    hog576 = hog(2)
+        pages.append(Page(canvas, np.array(boxes[:10], float), np.zeros(10, int)))
+    return pages
 
-    def by_paper(name: str, grey: np.ndarray) -> list[Sequence[float]]:
-        integrals, padded = Integrals(voter, darkness(grey)), np.pad(grey, 16, constant_values=255)
 
-        def score(windows: np.ndarray) -> np.ndarray:
-            if name.startswith("HBOP"):
-                features = integrals.hbop(windows, round((len(tables[name]) / 8) ** 0.5))
-            else:
-                cut = [padded[y + 16 :, x + 16 :][:side, :side] for x, y, side in windows.tolist()]
-                features = np.array([hog576(window) for window in cut])
-            return apply_table(tables[name], features)[:, None]
+class WindowDetector:
+    """The paper's scan and mean shift, with HOG576 or with the HBOP of `name`."""
 
-        finds = mean_shift(*scan(integrals, WINDOWS_PX, score))
+    def __init__(self, name: str, table: np.ndarray) -> None:
+        self._is_hog, self._rounds = name.startswith("HOG"), int(name.split("-")[1])
+        self._table, self._voter = table, Voter()
+
+    def _look_at(self, grey: np.ndarray) -> tuple[Integrals, Describe]:
+        integrals = Integrals(self._voter, darkness(grey))
+        if not self._is_hog:
+            return integrals, partial(integrals.hbop, cells=round((len(self._table) / 8) ** 0.5))
+        padded, describe = np.pad(grey, 32, constant_values=255), hog(2)
+        return integrals, lambda windows: np.array(
+            [describe(padded[y + 32 :, x + 32 :][:side, :side]) for x, y, side in windows.tolist()]
+        )
+
+    def learn_from_scenes(self, pages: Sequence[Page]) -> "WindowDetector":
+        """Trains anew on circles in clutter and on random windows, then adds hard negatives."""
+        random, positives, negatives = np.random.default_rng(0), [], []
+        for mining in (False, True):
+            for page in pages:
+                integrals, describe = self._look_at(page.pixels)
+                windows = random.permutation(np.vstack(list(integrals.inked_windows(WINDOWS_PX))))
+                windows = windows[: 5000 if mining else 150]
+                features = describe(windows[are_background(windows, page, 0)])
+                negatives.append(features[apply_table(self._table, features) > 0] if mining else features)
+                if not mining:
+                    positives.append(describe(windows_around(page.boxes, random)))
+            self._table = boost(np.vstack(positives), np.vstack(negatives), self._rounds)
+        return self
+
+    def detect(self, grey: np.ndarray) -> list[Sequence[float]]:
+        integrals, describe = self._look_at(grey)
+        finds = mean_shift(
+            *scan(integrals, WINDOWS_PX, lambda w: apply_table(self._table, describe(w))[:, None])
+        )
         return finds.boxes[finds.scores >= 0.5].tolist()
 
+
+def scene_row(name: str, find: Callable[[np.ndarray], Sequence], pages: Sequence[Page]) -> list[object]:
+    right, covered, tally = [], [], Tally()
+    for page in pages:
+        found = find(page.pixels)
+        holds = np.reshape([share_of_ring(c, box) >= 0.75 for box in found for c in page.boxes], (-1, 10))
+        right += holds.any(axis=1).tolist()
+        covered += holds.any(axis=0).tolist()
+        tally.add(match(found, page.boxes))
+    return [name, len(covered), float(np.mean(right)), float(np.mean(covered)), tally.precision, tally.recall]
+
+
+def shipped_row(pages: Sequence[Page]) -> list[object]:
+    """Its boxes are tight, so they are given a window's margin for the paper's rule, and none for IoU."""
     detector = LineDetector("circles", threads=1)
-    rivals = {name: partial(by_paper, name) for name in ("HOG576-400", "HBOP200-200", "HBOP392-400")}
-    rows = []
-    for name, find in {**rivals, "`circles`": lambda grey: [o.box for o in detector.detect(grey)]}.items():
-        right, covered, tally = [], [], Tally()
-        for canvas, circles in scenes:
-            found = find(canvas)
-            # A tight box that is a pixel off would cut the ring, so each box is widened by a tenth.
-            wide = (
-                [(x - w / 20, y - h / 20, 1.1 * w, 1.1 * h) for x, y, w, h in found]
-                if name[0] == "`"
-                else found
-            )
-            holds = np.reshape([share_of_ring(c, box) >= 0.75 for box in wide for c in circles], (-1, 10))
-            right += holds.any(axis=1).tolist()
-            covered += holds.any(axis=0).tolist()
-            tally.add(match(found, circles))
-        counts = sum(right), len(right) - sum(right)
+
+    def find(grey: np.ndarray, margin: float = 0) -> list[Sequence[float]]:
+        boxes = [found.box for found in detector.detect(grey)]
+        return [
+            (x - w * margin / 2, y - h * margin / 2, w * (1 + margin), h * (1 + margin))
+            for x, y, w, h in boxes
+        ]
+
+    return (
+        scene_row("`circles`", partial(find, margin=MARGIN - 1), pages)[:4] + scene_row("", find, pages)[4:]
+    )
+
+
+def circles_among_shapes(tables: dict[str, np.ndarray]) -> None:
+    """The paper's table 4, where a find is right if it holds 75% of a circle; and the same finds by IoU."""
+    pages, rows = scenes(50, 2), []
+    for name in ("HOG576-400", "HBOP200-200", "HBOP392-400"):
+        detector = WindowDetector(name, tables[name])
+        # These take seconds a scene, for all their false hits.
+        rows.append(scene_row(f"{name}, from lone shapes", detector.detect, pages[:5]))
         rows.append(
-            [name, *counts, float(np.mean(right)), float(np.mean(covered)), tally.precision, tally.recall]
+            scene_row(f"{name}, from scenes", detector.learn_from_scenes(scenes(20, 3)).detect, pages)
         )
-    header = ["True", "False", "Precision", "Recall", "Precision at IoU 0.5", "Recall at IoU 0.5"]
-    print_table(["500 circles among 500 rectangles", *header], rows)
+    header = ["Circles", "Precision", "Recall", "Precision at IoU 0.5", "Recall at IoU 0.5"]
+    print_table(["Circles among overlapping shapes", *header], [*rows, shipped_row(pages)])
 
 
 def manga_eyes(folder: Path) -> None:

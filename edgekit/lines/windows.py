@@ -70,17 +70,19 @@ def mean_shift(windows: np.ndarray, logits: np.ndarray, labels: np.ndarray) -> F
         gaps = (others - mode) / (_REACH * np.exp(mode[2]), _REACH * np.exp(mode[2]), _SIZE_REACH)
         return np.einsum("ij,ij->i", gaps, gaps) <= 1
 
+    xs, ys, _ = np.ascontiguousarray(points.T)
     left = np.ones(len(points), bool)
     modes, seeds, supports = np.empty((0, 3)), [], []
     for seed in range(len(points)):
         if not left[seed] or len(seeds) == MAX_OBJECTS:
             continue
         mode = points[seed]
-        around = np.flatnonzero(
-            (labels == labels[seed]) & (abs(points[:, 0] - mode[0]) < 2 * windows[seed, 2])
-        )
-        for _ in range(20):
-            near = around[within_reach(mode, points[around])]
+        reach = windows[seed, 2]
+        around = np.flatnonzero((abs(xs - mode[0]) < reach) & (abs(ys - mode[1]) < reach))
+        around = around[labels[around] == labels[seed]]
+        nearby = points[around]
+        for _ in range(10):
+            near = around[within_reach(mode, nearby)]
             if not len(near):
                 break
             left[near] = False
