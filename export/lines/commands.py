@@ -50,6 +50,9 @@ def train(
     page_px: Annotated[
         int | None, typer.Option(min=64, max=2400, metavar="PX", help="Shrink longer pictures to this.")
     ] = None,
+    threshold: Annotated[
+        float | None, typer.Option(min=0.01, max=0.99, help="The least score of a find, for the card.")
+    ] = None,
     cells: Annotated[int, typer.Option(min=1, max=8, help="The paper's cells each way.")] = 5,
     minings: Annotated[int, typer.Option(min=0, max=10, help="The paper's searches for hard negatives.")] = 2,
     credit: Annotated[
@@ -74,6 +77,7 @@ def train(
         steps=steps,
         minutes=minutes,
         page_px=page_px,
+        threshold=threshold,
         start=find_model("lines", start) if start else None,
         seed=seed,
         credits=[Credit(*credit) if credit else Credit(examples.resolve().name, "not stated")],

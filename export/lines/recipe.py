@@ -39,6 +39,7 @@ class Settings:
     steps: int | None = None
     minutes: float | None = None
     page_px: int | None = None
+    threshold: float | None = None
     start: Model | None = None
     seed: int = 0
     credits: Sequence[Credit] = ()
@@ -175,7 +176,7 @@ def train_model(
         task="lines",
         name=name,
         preparation=msgspec.to_builtins(design),
-        thresholds=THRESHOLDS[design.method],
+        thresholds=THRESHOLDS[design.method] | ({"score": settings.threshold} if settings.threshold else {}),
         training_data=[*(settings.start.card.training_data if settings.start else ()), *settings.credits],
         command=settings.command,
     )
