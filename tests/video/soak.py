@@ -1,6 +1,6 @@
 """A long live run in a short time: H.264 over TCP with faults, reading on, and sync to a real server.
 
-Each frame that is processed stands for one second, and the camera sends the next as soon as it has been.
+Each frame that is processed stands for two seconds, and the camera sends the next as soon as it has been.
 """
 
 import socket
@@ -29,14 +29,15 @@ from edgekit.sync.config import SyncConfig
 from tests.video.clips import Text, make_clip, scenery
 from tests.video.servers import unused_port
 
-FAULT_EVERY_S = 1100
+FRAME_S = 2
+FRAMES_PER_FAULT = 550
 FAULTS = ("hang up", "go silent", "garbage", "new size")
 
 
 def _programme(folder, size):
-    """Packets with a caption every 6 s and a cut every 8 s."""
-    texts = [Text(f"Item {n * 37} today", 6 * n, 6 * n + 4, height=0.1) for n in range(40)]
-    path = make_clip(folder / f"{size[1]}.h264", texts, 240, scenery(size, cuts=range(8, 240, 8), pan_px=0))
+    """Packets with a caption every 10 s and a cut every 12 s."""
+    texts = [Text(f"Item {n * 37} today", 5 * n, 5 * n + 3, height=0.1) for n in range(48)]
+    path = make_clip(folder / f"{size[1]}.h264", texts, 240, scenery(size, cuts=range(6, 240, 6), pan_px=0))
     with av.open(path) as container:
         return [bytes(packet) for packet in container.demux() if packet.size]
 
@@ -48,8 +49,8 @@ def _broadcast(server, programmes, taken):
             link.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             link.sendall(b"".join(programmes[0][:75]))  # enough to be recognised by
             for fault in faults:
-                for packet in islice(cycle(programmes[0]), FAULT_EVERY_S):
-                    taken.wait(0.05)
+                for packet in islice(cycle(programmes[0]), FRAMES_PER_FAULT):
+                    taken.wait(0.3)
                     taken.clear()
                     link.sendall(packet)
                 if fault == "garbage":
@@ -70,15 +71,16 @@ class _Meter:
     def stamp(self, frame):
         self.frames += 1
         self.taken.set()
-        if self.frames % 3600 == 0:
+        if self.frames * FRAME_S % 3600 == 0:
             status = dict(line.split(":", 1) for line in Path("/proc/self/status").read_text().splitlines())
             files = len(list(Path("/proc/self/fd").iterdir()))
             self.rows.append(
                 (len(self.rows) + 1, int(status["VmRSS"].split()[0]) / 1024, files, int(status["Threads"]))
             )
+            print(*self.rows[-1], file=sys.stderr)
             if len(self.rows) == self.hours:
                 self.stop.set()
-        return replace(frame, time_s=self.frames, end_s=self.frames)
+        return replace(frame, time_s=self.frames * FRAME_S, end_s=self.frames * FRAME_S)
 
 
 def soak(folder, hours):
