@@ -72,7 +72,8 @@ def mean_shift(windows: np.ndarray, logits: np.ndarray, labels: np.ndarray) -> F
 
     xs, ys, _ = np.ascontiguousarray(points.T)
     left = np.ones(len(points), bool)
-    modes, seeds, supports = np.empty((0, 3)), [], []
+    modes, supports = np.empty((0, 3)), []
+    seeds: list[int] = []
     for seed in range(len(points)):
         if not left[seed] or len(seeds) == MAX_OBJECTS:
             continue

@@ -29,7 +29,9 @@ class SheetMaker:
     def __init__(self, pages: Sequence[Page], side_px: int, seed: int) -> None:
         self._pages, self._side = pages, side_px
         self._random = np.random.default_rng(seed)
-        self._grain = cv2.GaussianBlur(self._random.normal(0, 2, (2 * side_px,) * 2).astype("f4"), None, 0.6)
+        self._grain = cv2.GaussianBlur(
+            self._random.normal(0, 2, (2 * side_px,) * 2).astype("f4"), (0, 0), 0.6
+        )
         self._hard: deque[tuple[int, np.ndarray]] = deque(maxlen=_HARD_SPOTS)
         self._objects = [
             (number, box[:2] + box[2:] / 2, label)
