@@ -107,6 +107,7 @@ def _config(choices: Choices, board: Board, bundled: Config) -> Config:
         )
     if is_path(source) and not source.startswith("/"):
         raise DeviceError("the source must be a camera, a stream's URL, or a full path on the device")
+    _refuse_files_left_behind(config)
     if config.sync.server:
         checked_url(config.sync)
         # An EDGEKIT_TOKEN that is lying about must not replace the one given for this device.
@@ -117,6 +118,20 @@ def _config(choices: Choices, board: Board, bundled: Config) -> Config:
     elif choices.token:
         raise DeviceError("--token needs --server")
     return config
+
+
+def _refuse_files_left_behind(config: Config) -> None:
+    """A path that counts from the owner's file names something that will not be on the device."""
+    models = (section.model for section in (config.captions, config.style, config.lines))
+    paths = [config.mqtt.ca_file, config.reading.model, config.reading.dictionary, *config.alerts.pictures]
+    for path in filter(None, [*paths, *(model for model in models if "/" in (model or ""))]):
+        if not path.startswith("/"):
+            raise DeviceError(
+                f"{path}: flash does not copy this; give its full path on the device,"
+                " or put a model in the bundle with --model"
+            )
+    if config.data or config.draw:
+        raise DeviceError("a device's service writes only to its own store; take `data` and `draw` out")
 
 
 def _read(path: Path) -> bytes:

@@ -60,7 +60,7 @@ def until(condition):
     end_s = time.monotonic() + PATIENCE_S
     while not (result := condition()):
         assert time.monotonic() < end_s, "waited in vain"
-        time.sleep(5)
+        time.sleep(10)
     return result
 
 

@@ -354,6 +354,14 @@ def test_the_owners_file_lies_between_the_board_and_the_options(tmp_path, monkey
     assert (config.source, config.capture.size, config.capture.fps) == ("csi", (1280, 720), 5)
     assert (config.sync.pictures, config.sync.token) == (True, "given")
     assert "from-the" in settings_of(config_file=path).config
+    for text in (
+        'data = "/mnt"',
+        '[lines]\nmodel = "models/eyes"',
+        '[alerts]\npictures = ["a.png"]\nwithin = 9',
+    ):
+        path.write_text(text)
+        with pytest.raises(DeviceError, match=r"own store|does not copy"):
+            settings_of(config_file=path)
 
 
 def test_the_wifi_key_is_that_of_the_standard():
