@@ -86,13 +86,12 @@ def test_a_net_trains_from_scratch_and_runs_as_int8_tflite(inputs, tmp_path, nam
 def test_an_interrupted_run_goes_on_and_learns(materials, tmp_path, monkeypatch):
     monkeypatch.setattr(learning, "_CHECKPOINT_EVERY_S", 0)
     torch.manual_seed(0)
-    plan, seen = learning.Plan(24, 2, 4e-3), {}
+    plan, seen = learning.Plan(24, 2, 4e-3), []
 
     def report(line):
         _, _, step, _, loss = line.split()
-        assert int(step) not in seen
-        seen[int(step)] = float(loss)
-        if step == "5":
+        seen.append((int(step), float(loss)))
+        if len(seen) == 5:
             raise KeyboardInterrupt
 
     def fit(plan):
@@ -104,5 +103,6 @@ def test_an_interrupted_run_goes_on_and_learns(materials, tmp_path, monkeypatch)
     with pytest.raises(InputError, match="other settings"):
         fit(learning.Plan(9, 2, 4e-3))
     fit(plan)
-    assert list(seen) == list(range(1, 25))
-    assert np.median(list(seen.values())[-8:]) < np.median(list(seen.values())[:8])
+    steps, values = zip(*seen, strict=True)
+    assert steps == (*range(1, 6), *range(5, 25))  # the interrupted step had no checkpoint yet
+    assert np.median(values[-8:]) < np.median(values[:8])

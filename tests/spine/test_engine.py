@@ -37,7 +37,7 @@ def python(code, **environment):
         "from edgekit import CaptionDetector; CaptionDetector()",
         "from edgekit.style.encoder import StyleEncoder; StyleEncoder()",
         "import edgekit_export.graphs",
-        "import edgekit_export.captions.signs, rapidocr; rapidocr.RapidOCR()",
+        "import edgekit_export.captions.signs, rapidocr.inference_engine.onnxruntime",
     ],
 )
 def test_telemetry_is_off_before_onnxruntime_loads(way_in):
