@@ -1,5 +1,6 @@
 """Trains the default style network on folders of styles, and exports it."""
 
+import re
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -66,9 +67,9 @@ def export_net(
         list(calibration),
         list(checks),
         TOLERANCE_LEVELS,
-        # White balance and the pooled statistics need more than 8 bits, and cost little in float.
-        quantize=lambda node: node.op_type == "Conv",
-        quantize_weights=lambda node: node.op_type == "Gemm",
+        # White balance, the first layer, colour and the pooled statistics need more than 8 bits.
+        quantize=lambda node: node.op_type == "Conv" and not re.search(r"palette|stages\.0\.0", node.name),
+        quantize_weights=lambda node: node.op_type == "Gemm" or "palette.0" not in node.name,
         percentile=100,
     )
     preparation = msgspec.to_builtins(PREPARATION)
