@@ -37,6 +37,38 @@ fonts:
 	$(SUDO) apt-get install --yes --no-install-recommends libfribidi0 \
 		$(shell awk '/^fonts-/ {print $$1}' export/captions/fonts.txt)
 
+# docs/training.md says where to get these inputs. STEPS is for the two large nets.
+STEPS ?= 15000
+TRAIN = $(BIN)/edgekit-export train
+MODELS = build/models
+CAPTION_INPUTS = --from-scratch --backgrounds $(MODELS)/signs.json --drawings '$(DRAWINGS)'
+retrain: $(VENV)/.export
+	$(if $(and $(PHOTOS),$(DRAWINGS),$(DIAGRAMS)),,$(error give PHOTOS=, DRAWINGS= and DIAGRAMS=))
+	mkdir -p $(MODELS)
+	$(BIN)/edgekit-export signs '$(PHOTOS)' -o $(MODELS)/signs.json
+	$(TRAIN) captions $(CAPTION_INPUTS) --steps $(STEPS) --batch 12 -o $(MODELS)/captions/default
+	$(TRAIN) captions $(CAPTION_INPUTS) --model paper -o $(MODELS)/captions/paper
+	$(TRAIN) style '$(DRAWINGS)' --from-scratch --steps $(STEPS) -o $(MODELS)/style/default
+	$(TRAIN) style '$(DRAWINGS)' --method paper -o $(MODELS)/style/paper
+	$(BIN)/edgekit-export hbop -o $(MODELS)/hbop/default
+	$(BIN)/edgekit-export shapes -o $(MODELS)/shapes --pages 1000
+	$(TRAIN) lines $(MODELS)/shapes --steps 6000 --minutes 60 --page-px 1600 -o $(MODELS)/lines/circles
+	$(TRAIN) lines '$(DIAGRAMS)' --steps 6000 --minutes 60 -o $(MODELS)/lines/diagrams
+
+# Every figure, in about an hour. docs/figures.md says what DATA holds.
+bench: $(VENV)/.export
+	$(if $(DATA),,$(error give DATA=, the folder of evaluation sets))
+	$(BIN)/pip install --quiet --editable '.[bench]'
+	$(BIN)/pip install --quiet --upgrade --no-deps --target build/opencv4 'opencv-python-headless==4.*'
+	$(BIN)/python -m benchmarks.captions '$(DATA)/captions/dev'
+	$(BIN)/python -m benchmarks.video '$(DATA)/captions/videos' '$(DATA)/backgrounds'
+	$(BIN)/python -m benchmarks.style '$(DATA)/style/dev' '$(DATA)/style/dev-camera'
+	$(BIN)/python -m benchmarks.search build/search
+	PYTHONPATH=build/opencv4 $(BIN)/python -m benchmarks.lines '$(DATA)/diagrams' '$(DATA)/manga-eyes'
+	$(BIN)/python -m benchmarks.store
+	$(BIN)/python -m benchmarks.server
+	$(if $(and $(BUNDLE),$(IMAGE)),$(BIN)/python -m benchmarks.device '$(BUNDLE)' '$(IMAGE)')
+
 # tflite-runtime ended at Python 3.11 and numpy 1. This also shows that the dependency floors admit it.
 test-tflite-runtime:
 	$(PYTHON) -m venv --clear build/tflite-runtime
@@ -48,7 +80,7 @@ test-tflite-runtime:
 test-install:
 	PYTHON=$(PYTHON) bash tests/install/run_installed.sh
 
-include device.mk
-
 docs: $(VENV)/.export
 	$(BIN)/python docs/make_reference.py > docs/commands.md
+
+include device.mk
