@@ -51,6 +51,10 @@ class Connection(ABC):
         """Adds new rows, in the database's fastest way."""
 
     @abstractmethod
+    def lock_sessions(self, sessions: Iterable[int]) -> None:
+        """Waits for other transactions that write these sessions' records, and keeps new ones waiting."""
+
+    @abstractmethod
     def new_seqs(self, count: int) -> Sequence[int]:
         """Keys for new rows of `records`."""
 

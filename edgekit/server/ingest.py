@@ -129,6 +129,7 @@ def _held(
     numbers = defaultdict(list)
     for session, number in ids:
         numbers[session].append(number)
+    connection.lock_sessions(numbers)  # clones with tokens of their own may send the same records at once
     own, others = {}, defaultdict(list)
     for session, wanted in numbers.items():
         highest = connection.value("SELECT max(number) FROM records WHERE session = ?", [session]) or 0

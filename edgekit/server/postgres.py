@@ -41,6 +41,7 @@ _SETTINGS = """
 # A prepared statement's plan would not suit both a loose filter and a tight one.
 _OPTIONS: dict[str, Any] = {"autocommit": True, "prepare_threshold": None, "client_encoding": "UTF8"}
 _MIGRATION_LOCK = int.from_bytes(b"edgekit", "big")
+_SESSION_LOCKS = 1024  # sessions share them, since PostgreSQL has room for only a few thousand
 _LEAST_PGVECTOR = (0, 8)
 _WAIT_S = 10
 _CONNECTIONS = 8
@@ -62,6 +63,11 @@ class PostgresConnection(Connection):
             with self.driver.cursor().copy(f"COPY {table} ({columns}) FROM STDIN") as copy:
                 for row in rows:
                     copy.write_row(row)
+
+    def lock_sessions(self, sessions: Iterable[int]) -> None:
+        # In order, so that two batches cannot wait for each other.
+        locks = sorted({session % _SESSION_LOCKS for session in sessions})
+        self.run("SELECT pg_advisory_xact_lock(lock) FROM unnest(CAST(? AS BIGINT[])) AS lock", [locks])
 
     def new_seqs(self, count: int) -> Sequence[int]:
         return self.value(

@@ -52,6 +52,9 @@ class SqliteConnection(Connection):
         marks = ", ".join("?" * len(columns.split(",")))
         self.driver.executemany(f"INSERT INTO {table} ({columns}) VALUES ({marks})", rows)
 
+    def lock_sessions(self, sessions: Iterable[int]) -> None:
+        """There is only ever one writer."""
+
     def new_seqs(self, count: int) -> Sequence[int]:
         first = self.value("SELECT coalesce(max(seq), 0) + 1 FROM records")
         return range(first, first + count)

@@ -1,6 +1,9 @@
 """Sync from real stores into both databases."""
 
 import shutil
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
 import pytest
 from msgspec.structs import replace
@@ -87,6 +90,22 @@ def test_a_cloned_card_and_a_reflashed_one(server, card, tmp_path, own_token):
             fill(folder, 7, first=100 * turn)
             sync(folder, settings)
     assert server.held() == as_json(card, clone, reflashed)
+
+
+def test_clones_that_first_call_at_the_same_moment(server, card, tmp_path, monkeypatch):
+    fill(card, 5)
+    shutil.copytree(card, tmp_path / "clone")
+    both_looked, insert = threading.Barrier(2), ingest._insert
+
+    def insert_late(*arguments):
+        with suppress(threading.BrokenBarrierError):  # when they take turns, the other never comes
+            both_looked.wait(1)
+        return insert(*arguments)
+
+    monkeypatch.setattr(ingest, "_insert", insert_late)
+    with ThreadPoolExecutor(2) as pool:
+        list(pool.map(sync, [card, tmp_path / "clone"], [server.device("one"), server.device("two")]))
+    assert server.held() == as_json(card)
 
 
 def test_a_store_restored_from_the_middle_of_a_run(server, card, tmp_path, monkeypatch):
