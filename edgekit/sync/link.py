@@ -4,6 +4,8 @@ import ipaddress
 import os
 import re
 import ssl
+import urllib.request
+from contextlib import suppress
 
 import httpx
 import msgspec
@@ -50,7 +52,8 @@ class Link:
                 "Accept-Encoding": "identity",
             },
             verify=_trust(config, url),
-            trust_env=url.scheme == "https",  # over plain HTTP, a proxy would see the token
+            proxy=_proxy(url),
+            trust_env=False,  # httpx fails on settings that are common, such as an IPv6 range in NO_PROXY
             timeout=_TIMEOUT_S,
             limits=httpx.Limits(keepalive_expiry=_KEEP_ALIVE_S),
         )
@@ -143,11 +146,34 @@ def checked_token(config: SyncConfig) -> str:
     return token
 
 
+def _proxy(url: httpx.URL) -> httpx.URL | None:
+    """The proxy that the environment names. Plain HTTP gets none, since a proxy would see the token."""
+    proxies = urllib.request.getproxies()
+    named = proxies.get("https") or proxies.get("all")
+    if (
+        url.scheme == "http"
+        or not named
+        or any(map(urllib.request.proxy_bypass, (url.host, url.netloc.decode())))
+    ):
+        return None
+    with suppress(httpx.InvalidURL):
+        proxy = httpx.URL(named if "://" in named else f"http://{named}")
+        if proxy.scheme in ("http", "https") and proxy.host:
+            return proxy
+    raise SyncError(
+        "HTTPS_PROXY or ALL_PROXY must look like http://host:port; or put the server's name in NO_PROXY"
+    )
+
+
 def _trust(config: SyncConfig, url: httpx.URL) -> ssl.SSLContext:
     if url.scheme == "http":
         return ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)  # trusts nobody, and takes no time to load
     try:
-        return ssl.create_default_context(cafile=config.ca_file or None)
+        context = ssl.create_default_context(cafile=config.ca_file or None)
     except OSError as error:
         cause = "not a certificate in PEM form" if isinstance(error, ssl.SSLError) else error.strerror
         raise SyncError(f"{config.ca_file}: {cause}") from error
+    if config.ca_file:
+        # Python 3.13 alone would refuse an authority made by `openssl req -x509`, for lack of a key usage.
+        context.verify_flags &= ~ssl.VERIFY_X509_STRICT
+    return context

@@ -2,7 +2,11 @@
 
 import datetime
 import ipaddress
+import os
+import shutil
 import socket
+import ssl
+import subprocess
 import threading
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, HTTPServer
@@ -46,6 +50,11 @@ def impostor(status, headers=(), body=b""):
     paths = []
 
     class Handler(BaseHTTPRequestHandler):
+        def do_CONNECT(self):
+            paths.append(self.path)
+            self.send_response_only(status)
+            self.end_headers()
+
         def do_POST(self):
             paths.append(self.path)
             self.rfile.read(int(self.headers["Content-Length"]))
@@ -88,6 +97,48 @@ def test_certificates_are_verified(card, tmp_path):
         with pytest.raises(SyncError, match="not a certificate"):
             sync(card, replace(config, ca_file=str(tmp_path / "key.pem")))
         assert sync(card, config).acknowledged == 3
+
+
+def test_a_private_authority_as_openssl_makes_it_is_trusted_on_every_python(card, tmp_path, monkeypatch):
+    if not shutil.which("openssl"):
+        pytest.skip("needs openssl")
+    (tmp_path / "names").write_text("subjectAltName = IP:127.0.0.1")
+    key = "-newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes"
+    for step in (
+        f"req -x509 {key} -keyout ca.key -out ca.pem -subj /CN=authority",
+        f"req {key} -keyout key.pem -out request.pem -subj /CN=server",
+        "x509 -req -in request.pem -CA ca.pem -CAkey ca.key -set_serial 1 -extfile names -out cert.pem",
+    ):
+        subprocess.run(["openssl", *step.split()], cwd=tmp_path, check=True, capture_output=True)
+
+    def as_in_python_3_13(make=ssl.create_default_context, **options):
+        context = make(**options)
+        context.verify_flags |= ssl.VERIFY_X509_STRICT
+        return context
+
+    monkeypatch.setattr(ssl, "create_default_context", as_in_python_3_13)
+    with running(tmp_path / "server", tls_cert=tmp_path / "cert.pem", tls_key=tmp_path / "key.pem") as server:
+        assert sync(card, server.device(ca_file=str(tmp_path / "ca.pem"))).acknowledged == 3
+
+
+def test_proxy_settings_as_desktops_and_offices_have_them(card, tmp_path, monkeypatch):
+    for name in [name for name in os.environ if name.lower().endswith("_proxy")]:
+        monkeypatch.delenv(name)
+    with (
+        running(tmp_path / "server", **write_certificate(tmp_path)) as server,
+        impostor(502) as (proxy, paths),
+    ):
+        config = server.device(ca_file=str(tmp_path / "cert.pem"))
+        monkeypatch.setenv("NO_PROXY", "[::1],fe80::/10")
+        monkeypatch.setenv("ALL_PROXY", proxy.replace("http", "socks"))
+        with pytest.raises(SyncError, match="ALL_PROXY must look like"):
+            sync(card, config)
+        monkeypatch.setenv("HTTPS_PROXY", proxy.removeprefix("http://"))
+        with pytest.raises(PassingError, match="502"):
+            sync(card, config)
+        monkeypatch.setenv("NO_PROXY", "[::1], 127.0.0.1")
+        assert sync(card, config).acknowledged == 3
+    assert paths == [server.url.removeprefix("https://")]
 
 
 def test_plain_http_goes_only_to_loopback_unless_the_owner_insists(server, card):
