@@ -6,9 +6,11 @@ import tempfile
 from contextlib import closing
 from pathlib import Path
 
+import msgspec
+
 from edgekit.store.config import SERVER_FILE_NAME
 from edgekit.store.database import FILE_NAME, StoreDamagedError, StoreError, explained
-from edgekit.store.notes import CHECK_NAME
+from edgekit.store.notes import CHECK_NAME, LOCK_NAME, WriterNote, read_note
 from edgekit.store.reader import MODELS_FOLDER
 from edgekit.store.style_model import flush_to_disk
 
@@ -39,6 +41,10 @@ def back_up(folder: Path, target: Path) -> list[str]:
                     folder / MODELS_FOLDER, Path(scratch, MODELS_FOLDER), copy_function=shutil.copyfile
                 )
                 parts.insert(0, MODELS_FOLDER)
+            # Without its cap, the copy of a large store would be pruned to the default one.
+            if max_mb := read_note(folder / LOCK_NAME, WriterNote).max_mb:
+                Path(scratch, LOCK_NAME).write_bytes(msgspec.json.encode(WriterNote(max_mb=max_mb)))
+                parts.insert(0, LOCK_NAME)
             flush_to_disk(*Path(scratch).rglob("*"))
             for name in parts:
                 Path(scratch, name).rename(target / name)

@@ -1,5 +1,8 @@
 """Keeps the store inside its size cap: old pictures go first, then records that the server has."""
 
+import shutil
+from collections.abc import Callable
+from functools import cache
 from pathlib import Path
 
 from edgekit.records import split_id
@@ -9,11 +12,16 @@ from edgekit.store.database import PAGE_BYTES, StoreFullError, transaction
 from edgekit.store.notes import SYNC_NAME, SyncNote, read_note
 from edgekit.store.tables import Tables
 
+DISK_RESERVE_BYTES = 256_000_000
+"""A store larger than this stops growing, if it can, when its disk has no more than this left."""
 _STEP_ROWS = 64
 
 
 class Cap:
-    def __init__(self, folder: Path, config: StorageConfig, tables: Tables) -> None:
+    def __init__(
+        self, folder: Path, config: StorageConfig, tables: Tables, notify: Callable[[str], None]
+    ) -> None:
+        self._tell_once = cache(lambda message: notify(f"{folder}: {message}"))
         self._folder, self._config, self._tables = folder, config, tables
         self._connection = tables.connection
         cap_bytes = config.max_mb * 1_000_000
@@ -23,25 +31,25 @@ class Cap:
         self._budget_bytes = cap_bytes - min(cap_bytes * 3 // 8, 64 << 20)
         self._connection.execute(f"PRAGMA wal_autocheckpoint = {log_bytes // PAGE_BYTES}")
         self._connection.execute(f"PRAGMA journal_size_limit = {log_bytes * 3 // 2}")
-        self.dropped_unsynced = 0
         self._sources_checked = False
 
     def make_room(self, needed_bytes: int) -> None:
         """Frees pages, which SQLite then uses again, until `needed_bytes` more fit."""
         while self._used_bytes() + needed_bytes > self._budget_bytes:
             with transaction(self._connection):
-                freed = self._drop_pictures() or self._drop_records(synced=True)
-                freed = freed or self._drop_sources()
-                if not freed and self._config.when_full == "drop-oldest":
-                    freed = self._drop_records(synced=False)
-                    self._tables.add_to_fact("dropped_unsynced", freed)
-                    self.dropped_unsynced += freed
-            if not freed:
+                freed = self._drop_pictures() or self._drop_records(synced=True) or self._drop_sources()
+            if not freed and not (self._config.when_full == "drop-oldest" and self._drop_unsynced()):
                 raise StoreFullError(
                     f"{self._folder}: the store is at its cap of {self._config.max_mb} MB and holds only"
                     ' unsynced records; sync them, raise max_mb or set when_full = "drop-oldest"'
                     " under [storage]"
                 )
+        # A card can be smaller than the cap. Once the store had filled it, nothing would ever make room.
+        while self._would_crowd_disk(needed_bytes):
+            with transaction(self._connection):
+                if not (self._drop_pictures() or self._drop_records(synced=True)):
+                    return
+            self._tell_once("the disk is nearly full, so old pictures, then synced records, make way")
 
     def shrink_file(self) -> None:
         """Gives space back after the cap was lowered."""
@@ -56,6 +64,21 @@ class Cap:
         return (
             self._tables.value("PRAGMA page_count") - self._tables.value("PRAGMA freelist_count")
         ) * PAGE_BYTES
+
+    def _would_crowd_disk(self, needed_bytes: int) -> bool:
+        return (
+            self._used_bytes() > DISK_RESERVE_BYTES
+            and self._tables.value("PRAGMA freelist_count") * PAGE_BYTES < needed_bytes
+            and shutil.disk_usage(self._folder).free < DISK_RESERVE_BYTES
+        )
+
+    def _drop_unsynced(self) -> int:
+        with transaction(self._connection):
+            if dropped := self._drop_records(synced=False):
+                self._tables.add_to_fact("dropped_unsynced", dropped)
+        if dropped:
+            self._tell_once("at its cap, so the oldest unsynced records are being dropped")
+        return dropped
 
     def _drop_pictures(self) -> int:
         sql = "DELETE FROM pictures WHERE number IN (SELECT number FROM pictures ORDER BY number LIMIT ?)"

@@ -40,7 +40,7 @@ class Work:
     """What one transaction writes."""
 
     changes: dict[str, Change] = field(default_factory=dict)
-    finished: dict[Source, str] = field(default_factory=dict)
+    finished: dict[Source, str | None] = field(default_factory=dict)
     lost: int = 0
     size_bytes: int = 0
 
@@ -128,7 +128,7 @@ class Keeper:
                 if check and not is_sound(connection):
                     raise StoreDamagedError
                 self._tables = Tables(connection, self.session, self._clock.boot_id)
-                self.cap = Cap(self._folder, self._config, self._tables)
+                self.cap = Cap(self._folder, self._config, self._tables, self._notify)
             except BaseException:
                 connection.close()
                 raise
@@ -140,7 +140,6 @@ class Keeper:
             raise StoreDamagedError
 
     def _commit(self, work: Work) -> list[Record]:
-        dropped_before = self.cap.dropped_unsynced
         with explained(self._path):
             if not self._shrunk:
                 self.cap.shrink_file()
@@ -156,8 +155,6 @@ class Keeper:
             if work.lost:
                 self.tables.add_to_fact("lost", work.lost)
         self._abandoned_closed = True
-        if self.cap.dropped_unsynced and not dropped_before:
-            self._notify(f"{self._folder}: at its cap, so the oldest unsynced records are being dropped")
         return stored
 
     def _correct_times(self, last_number: int) -> bool:

@@ -23,7 +23,7 @@ from edgekit.store.words import terms_of
 DAMAGED_FOLDER = "damaged"
 KEPT_COPIES = 3
 _PARTIAL_NAME, _READY_NAME = "salvage.partial", "salvage.ready"
-_SPARE_BYTES = 16 << 20  # pictures leave this much of the disk to new records
+_SPARE_BYTES = 64 << 20  # pictures leave this much of the disk to the log and to new records
 _IDENTITY = re.compile(r".+-[0-9a-f]{8}")
 
 _STORED_ORDER = (

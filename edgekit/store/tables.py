@@ -117,7 +117,7 @@ class Tables:
         blocks.discard(self.connection, number)
         self._index_words(number, record)
 
-    def finish_file(self, source: Source, recipe: str) -> None:
+    def finish_file(self, source: Source, recipe: str | None) -> None:
         self.connection.execute(
             "UPDATE sources SET finished_with = ? WHERE id = ?",
             (recipe, self._source_id(source, self.last_number + 1)),

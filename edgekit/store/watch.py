@@ -52,6 +52,7 @@ class Watch:
         self._in_outage = False
         self._watched_s = 0.0
         self._open_ids: set[str] = set()
+        self._twins: list[Record] = []
 
     def add(self, kind: str, start_s: float = 0.0, **fields: Any) -> str:
         """Begins a record and returns its id. `fields` are those of `Writer.revise`."""
@@ -95,6 +96,10 @@ class Watch:
             self._end_span(self._watched_s)
             if complete:
                 self._writer.finish_file(self._source, self._recipe)
+                return
+            for twin in self._twins:  # an earlier run got further, and saw where these really end
+                if twin.end_s is not None and twin.end_s > self._watched_s:
+                    self._writer.revise(twin.id, end_s=twin.end_s)
 
     def _close_open(self) -> None:
         for record_id in list(self._open_ids):
@@ -107,6 +112,7 @@ class Watch:
 
     def _begin(self, kind: str, start_s: float, fields: dict[str, Any]) -> str:
         if twin := self._take_twin(kind, start_s, fields.get("box")):
+            self._twins.append(twin)
             known = {name: value for name, value in fields.items() if value is not None}
             self._writer.revise(twin.id, start_s=start_s, **known)
             return twin.id

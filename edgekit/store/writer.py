@@ -53,6 +53,7 @@ class Writer:
 
     `on_stored` gets each revision of a caption, shot or picture once it is durable, and `on_notice` a line
     for the owner, such as "the disk is full". Both are called from the writer's thread.
+    `prompt_text` commits a caption's text as soon as a new caption, for alerts, and costs more writes.
     """
 
     def __init__(
@@ -63,9 +64,11 @@ class Writer:
         on_stored: Callable[[Record], None] = lambda record: None,
         on_notice: Callable[[str], None] = _tell,
         clock: Clock | None = None,
+        prompt_text: bool = False,
     ) -> None:
         self.folder, self.clock = data_folder(folder), clock or Clock()
         self._on_stored, self._on_notice = on_stored, on_notice
+        self._text_wait_s = CAPTION_WAIT_S if prompt_text else WAIT_S
         self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         with suppress(StoreDamagedError), explained(self.folder / FILE_NAME):
             open_for_reading(self.folder / FILE_NAME).close()  # refuses a newer store before any file is made
@@ -144,6 +147,8 @@ class Writer:
             if queued:
                 self.flush()
             earlier = self._keeper.mending(lambda: self._keeper.tables.earlier_run(source, recipe))
+        if earlier:  # its records are about to change, so it is not done until this run is
+            self.finish_file(source, None)
         return None if earlier is None else Watch(self, source, recipe=recipe, earlier=earlier)
 
     def watch_live(self, name: str, origin_monotonic_s: float) -> Watch:
@@ -159,7 +164,8 @@ class Writer:
         """
         with self._queue_lock:
             self._spans.pop(record_id, None)
-            self._enqueue(record_id, Change(self._plain(fields), picture), WAIT_S)
+            wait_s = self._text_wait_s if fields.get("text") else WAIT_S
+            self._enqueue(record_id, Change(self._plain(fields), picture), wait_s)
         self._hold_back()
 
     def add(
@@ -199,7 +205,7 @@ class Writer:
             self._raise_failure()
             self._spans[span_id] = end_s
 
-    def finish_file(self, source: Source, recipe: str) -> None:
+    def finish_file(self, source: Source, recipe: str | None) -> None:
         with self._queue_lock:
             self._open_work().finished[source] = recipe
             self._due_s = min(self._due_s, self.clock.monotonic_s() + WAIT_S)

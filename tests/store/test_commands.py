@@ -2,7 +2,8 @@ import json
 
 import pytest
 
-from edgekit.store import Store, Writer
+from edgekit.store import StorageConfig, Store, Writer
+from edgekit.store.status import status_of
 from tests.store.helpers import fill, is_intact, open_writer, stored
 
 
@@ -50,15 +51,16 @@ def test_status(edgekit, tmp_path):
 
 def test_a_backup_beside_a_writer_is_a_whole_store(edgekit, tmp_path):
     folder, copy = tmp_path / "store", tmp_path / "usb" / "copy"
-    with open_writer(folder) as writer:
+    with open_writer(folder, StorageConfig(max_mb=50_000)) as writer:
         writer.watch_live("hdmi", 0.0).add("caption", text="only in the log so far")
         writer.flush()
         edgekit("backup", copy, "--data", folder)
-    assert sorted(path.name for path in copy.iterdir()) == ["models", "store.db"]
+    assert sorted(path.name for path in copy.iterdir()) == ["models", "store.db", "writer.lock"]
     assert stored(copy) == stored(folder) != []
     assert is_intact(copy)
     with Store(copy) as store:
         assert store.style_model().card.name == "paper"
+        assert status_of(store).max_bytes == 50e9
     assert "exists already" in edgekit("backup", copy, "--data", folder, status=1).stderr
     (folder / "store.db").write_bytes(b"noise" * 999)
     assert "damaged" in edgekit("backup", tmp_path / "second", "--data", folder, status=1).stderr

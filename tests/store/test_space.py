@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from edgekit.records import Filter
-from edgekit.store import StorageConfig, Store, StoreFullError, Writer
+from edgekit.store import StorageConfig, Store, StoreFullError, Writer, cap
 from edgekit.store.notes import Checkpoint, SyncNote, write_sync_note
 from edgekit.store.status import status_of
 from tests.store.helpers import add_captions, code, fill, is_intact, open_writer, stored, wait_for
@@ -74,6 +74,17 @@ def test_unsynced_records_are_dropped_only_by_choice_and_aloud(tmp_path):
     assert left == ids[-len(left) :]
     assert status(tmp_path).dropped_unsynced == len(ids) - len(left) > 0
     assert "being dropped" in notices[0]
+
+
+def test_a_drop_to_make_room_for_upkeep_is_aloud_too(tmp_path):
+    notices = []
+    with open_writer(tmp_path, StorageConfig(4, "drop-oldest"), on_notice=notices.append) as writer:
+        add_bulky(writer.watch_live("hdmi", 0.0), 600)
+        writer.flush()
+        with writer._disk_lock:
+            writer._keeper.cap.make_room(2_300_000)
+    assert status(tmp_path).dropped_unsynced
+    assert ["being dropped" in notice for notice in notices] == [True]
 
 
 def test_a_file_that_does_not_fit_is_an_error_and_can_be_run_again(tmp_path):
@@ -145,7 +156,24 @@ def salvage_once_there_is_room(disk):
     assert status(folder).salvaged
 
 
-@pytest.mark.parametrize("scenario", [pause_and_recover, salvage_once_there_is_room])
+def fit_a_disk_that_is_smaller_than_the_cap(disk):
+    folder, ids, notices = disk / "store", [], []
+    cap.DISK_RESERVE_BYTES = 7_000_000  # this runs in a process of its own
+    (disk / "system").write_bytes(bytes(6_000_000))
+    with open_writer(folder, StorageConfig(max_mb=32), on_notice=notices.append) as writer:
+        watch = writer.watch_live("hdmi", 0.0)
+        for first in range(0, 1000, 20):
+            ids += add_captions(watch, 20, first, picture_bytes=25_000)
+            writer.flush()
+    assert [record.id for record in stored(folder)] == ids
+    with Store(folder) as store:
+        assert store.picture(ids[-200]) and not store.picture(ids[0])
+    assert ["nearly full" in notice for notice in notices] == [True]
+
+
+@pytest.mark.parametrize(
+    "scenario", [pause_and_recover, salvage_once_there_is_room, fit_a_disk_that_is_smaller_than_the_cap]
+)
 def test_on_a_really_full_disk(tmp_path, scenario):
     if not shutil.which("unshare") or subprocess.run(["unshare", "-Urm", "true"]).returncode:
         pytest.skip("needs unshare and user namespaces, to mount a small disk")

@@ -64,6 +64,18 @@ def test_a_caption_is_durable_while_open_and_closing_it_is_a_revision(tmp_path):
     assert [(r.end_s, r.text, r.revision) for r in stored(tmp_path)] == [(3.0, "Gate 12", 2)]
 
 
+@pytest.mark.parametrize("prompt", [False, True])
+def test_text_waits_for_company_unless_alerts_need_it(tmp_path, prompt):
+    clock = HandClock()
+    with open_writer(tmp_path, clock=clock, prompt_text=prompt) as writer:
+        record_id = writer.watch_live("hdmi", 0.0).add("caption", 0.0)
+        writer.flush()
+        writer.revise(record_id, text="Flood")
+        clock.now_s += 0.7
+        writer.step()
+        assert [record.text for record in stored(tmp_path)] == ["Flood" if prompt else None]
+
+
 def test_a_better_picture_alone_is_a_revision(tmp_path):
     [record_id] = fill(tmp_path, 1, picture_bytes=100)
     with Writer(tmp_path) as writer:
@@ -99,6 +111,21 @@ def test_a_file_that_is_run_again_is_revised_and_not_repeated(tmp_path):
     video.write_bytes(b"two")
     assert run_file(folder, video, 5, complete=True)
     assert len(stored(folder)) == 10
+
+
+def test_a_second_run_that_is_interrupted_cuts_nothing_short(tmp_path):
+    def run(recipe, until_s):
+        with open_writer(tmp_path) as writer:
+            watch = writer.watch_file("film", key="film", recipe=recipe)
+            watch.advance(0.0)
+            watch.revise(watch.add("caption", 1.0), end_s=min(9.0, until_s))
+            watch.advance(until_s)
+            watch.finish(complete=until_s == 100)
+        return [(record.kind, record.end_s) for record in stored(tmp_path, ALL)]
+
+    whole = [("watched", 100), ("caption", 9)]
+    assert run("plain", 100) == run("drawn", 2) == whole
+    assert run("plain", 100) == whole  # the file no longer counts as done
 
 
 def test_an_outage_closes_captions_and_parts_the_watched_spans(tmp_path):
