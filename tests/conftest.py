@@ -5,6 +5,10 @@ import sys
 import pytest
 from hypothesis import settings
 
+# Two test processes with a pool of spinning threads each would fight over the cores.
+for pool in ("OPENBLAS", "OMP"):
+    os.environ.setdefault(f"{pool}_NUM_THREADS", "1")
+
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
 settings.load_profile("seeded")
 

@@ -15,9 +15,11 @@ from edgekit_export.captions.nets import LineNet, Net
 from edgekit_export.graphs import from_torch
 from edgekit_export.route import Graph, export_model
 
-AREA_PX = 640 * 352
+LINE_PREPARATION = {"method": "lines", "area_px": 640 * 352}
+# At a smaller size, 20-pixel patches would join the lines of a two-line subtitle.
+PATCH_PREPARATION = {"method": "patches", "area_px": 1280 * 704}
 LINE_THRESHOLDS = {"score": 0.6, "core": 0.45}
-PATCH_THRESHOLDS = {"score": 0.5, "theta": 0.6}
+PATCH_THRESHOLDS = {"score": 0.5, "theta": 0.4}
 
 # Beyond ±6 a sigmoid moves by less than one of its own steps, so steps spent there would be lost.
 _LOGIT_RANGE = (-6.0, 6.0)
@@ -54,7 +56,7 @@ def export_net(
         report,
         task="captions",
         name=name,
-        preparation={"method": "lines" if by_lines else "patches", "area_px": AREA_PX},
+        preparation=LINE_PREPARATION if by_lines else PATCH_PREPARATION,
         thresholds=LINE_THRESHOLDS if by_lines else PATCH_THRESHOLDS,
         training_data=list(credits),
         command=command,
