@@ -52,7 +52,7 @@ class Record(msgspec.Struct, frozen=True, kw_only=True):
     """The reader tried and could not read it."""
     score: float | None = None
     role: str | None = None
-    """Marks a caption that is not an ordinary line, such as "logo" or "ticker"."""
+    """A label of the writing program's own. `run` sets none."""
     hbop: bytes | None = None
     objects: tuple[FoundObject, ...] | None = None
     """None if no detector ran."""

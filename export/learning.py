@@ -2,6 +2,7 @@
 
 import math
 import time
+import zlib
 from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -40,6 +41,11 @@ def weights_of(model: Model) -> Path:
     if not path.exists():
         raise InputError(f"{model.folder}: has no weights to train on from")
     return path
+
+
+def checkpoint_of(folder: Path, *job: object) -> Path:
+    """Named after a job's data and first weights, so that it never goes on from a job that had others."""
+    return folder / f"{zlib.crc32(repr(job).encode()):08x}-{CHECKPOINT_NAME}"
 
 
 def save_weights(net: torch.nn.Module, path: Path) -> None:

@@ -16,9 +16,9 @@ from edgekit_export.captions.generator.materials import Materials
 from edgekit_export.captions.generator.typesetting import Typesetter, common_words
 from edgekit_export.captions.nets import LineNet, PatchNet
 from edgekit_export.learning import (
-    CHECKPOINT_NAME,
     WEIGHTS_NAME,
     Plan,
+    checkpoint_of,
     fit,
     load_weights,
     save_weights,
@@ -58,7 +58,9 @@ def train_model(
     )
     report(f"{len(materials.footage)} frames, {len(materials.photos)} backgrounds, {len(fonts)} fonts")
     folder.mkdir(parents=True, exist_ok=True)
-    fit(net, partial(losses, net, materials, plan), plan, folder / CHECKPOINT_NAME, report)
+    labels = [frame.labels for frame in materials.footage]
+    checkpoint = checkpoint_of(folder, start.identity, from_scratch, sources, labels)
+    fit(net, partial(losses, net, materials, plan), plan, checkpoint, report)
     save_weights(net, folder / WEIGHTS_NAME)
     pictures = [*sources.footage, *sources.backgrounds, *sources.drawings]
     credits = credits_for(pictures, fonts, [] if from_scratch else start.card.training_data)
@@ -68,5 +70,5 @@ def train_model(
     export_net(
         net, materials, folder, name=name, credits=credits, command=command, samples=samples, report=report
     )
-    (folder / CHECKPOINT_NAME).unlink(missing_ok=True)
+    checkpoint.unlink(missing_ok=True)
     return find_model("captions", folder.resolve())

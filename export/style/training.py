@@ -92,8 +92,9 @@ def train_net(
     examples = Examples.read(collections)
     report(f"{len(examples.styles):,} pictures in {examples.styles[-1] + 1:,} styles")
     folder.mkdir(parents=True, exist_ok=True)
-    fit(net, examples, plan, folder / learning.CHECKPOINT_NAME, report)
+    checkpoint = learning.checkpoint_of(folder, start and start.identity, examples.styles.tolist())
+    fit(net, examples, plan, checkpoint, report)
     learning.save_weights(net, folder / learning.WEIGHTS_NAME)
     model = export_net(net, examples, folder, min(256, plan.steps * plan.batch), report, **card)
-    (folder / learning.CHECKPOINT_NAME).unlink(missing_ok=True)
+    checkpoint.unlink(missing_ok=True)
     return model
