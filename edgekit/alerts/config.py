@@ -71,7 +71,7 @@ class MqttConfig(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         try:
             url = urlsplit(text if "://" in text else f"mqtt://{text}")
             host = (url.hostname or "").encode("idna").decode()
-            if re.fullmatch(r"[\w.:%-]+", host) and not url.path.strip("/"):
+            if re.fullmatch(r"[\w.:%-]+", host) and not (url.path.strip("/") or url.query or url.fragment):
                 return Broker(host, url.port or _PORTS[url.scheme], _PORTS[url.scheme] == _PORTS["mqtts"])
         except (KeyError, ValueError):
             pass

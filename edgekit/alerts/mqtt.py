@@ -29,7 +29,7 @@ class Publisher:
         self._topic = f"{config.prefix}/{self._name}"
         self._waiting, self._dropped, self._watching = 0, 0, False
         self._trouble: str | None = None
-        self._closing = False
+        self._closing = self._restate = False
         self._changed = threading.Condition()
         address = config.address
         self._client = client = Client(CallbackAPIVersion.VERSION2)
@@ -64,7 +64,7 @@ class Publisher:
         """Waits for as long as the broker keeps taking messages."""
         self._drain()
         lost = self._waiting + self._dropped
-        self._closing = True
+        self._closing, self._watching = True, False
         if self._client.is_connected():
             # A clean disconnection cancels the will. QoS 0 goes ahead of whatever still waits.
             for subtopic, state in (("watching", "OFF"), ("status", "offline")):
@@ -72,9 +72,7 @@ class Publisher:
             self._drain()
         self._client.disconnect()
         if lost:
-            self._notice(
-                f"{self._config.broker}: {lost:,} messages were not sent; the store has their records"
-            )
+            self._notice(f"{self._config.broker}: messages not sent: {lost:,}; the store has their records")
 
     def _drain(self) -> None:
         with self._changed:
@@ -90,12 +88,17 @@ class Publisher:
         with self._changed:
             self._waiting -= 1
             self._changed.notify_all()
+        if self._restate and not self._waiting:
+            self._restate = False
+            self.set_watching(self._watching)
 
     def _on_connect(self, client: Client, data: object, flags: object, reason: ReasonCode, _: object) -> None:
         if reason.is_failure:
             self._report(f"the broker refused the connection ({reason})")
             return
         config = self._config
+        # What waits is sent after the messages below, and may hold an older state.
+        self._restate = bool(self._waiting)
         if self._trouble:
             dropped = f", after dropping {self._dropped:,} messages" if self._dropped else ""
             self._notice(f"{config.broker}: publishing again{dropped}")

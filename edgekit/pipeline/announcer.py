@@ -19,6 +19,7 @@ class Announcer(Listener):
             )
         self._watch_list = WatchList(config.alerts, models.encoder.encode_file)
         self._notice, self._records = notice, config.mqtt.records
+        self._open_and_told: set[str] = set()
         self._publisher = None
         if config.mqtt.broker:
             from edgekit.alerts.mqtt import Publisher
@@ -28,9 +29,13 @@ class Announcer(Listener):
     def stored(self, record: Record) -> None:
         if self._publisher and self._records:
             self._publisher.send(f"records/{record.kind}", record.to_json())
-            # The revision that ends a live caption comes late, and must not pass for the latest text.
-            if record.text and (record.end_s is None or not record.boot_id):
+            # A brief caption's text and end come in one revision. A long one's end comes late, and must not
+            # pass for the latest text.
+            if record.text and record.id not in self._open_and_told:
                 self._publisher.send("text", {"id": record.id, "text": record.text})
+                self._open_and_told.add(record.id)
+            if record.end_s is not None:
+                self._open_and_told.discard(record.id)
         for alert in self._watch_list.alerts(record):
             self._notice(f"alert for {alert.match}: {record.to_line()}")
             if self._publisher:

@@ -7,7 +7,8 @@ import socket
 import subprocess
 import threading
 import time
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
+from types import SimpleNamespace
 
 import pytest
 from paho.mqtt.client import Client
@@ -15,7 +16,10 @@ from paho.mqtt.enums import CallbackAPIVersion
 
 from edgekit.alerts import mqtt
 from edgekit.alerts.config import MqttConfig
+from edgekit.config import Config
 from edgekit.pictures import write_picture
+from edgekit.pipeline.announcer import Announcer
+from edgekit.records import Record
 from tests.captions.test_detector import scene, subtitled
 from tests.video.servers import unused_port
 
@@ -102,6 +106,39 @@ def test_a_run_publishes_records_alerts_and_discovery(edgekit, tmp_path):
     assert len(topics) == 4 and topics <= {name for name, _ in heard}
 
 
+def test_each_live_captions_text_is_published_once_when_it_is_read(tmp_path):
+    port, models = unused_port(), SimpleNamespace(encoder=SimpleNamespace(encode_file=bytes))
+    # A brief caption's text is committed together with its end.
+    revisions = [("1", "strap", None), ("2", None, None), ("2", "brief", 2.0), ("1", "strap", 9.0)]
+    with (
+        mosquitto(tmp_path, port),
+        subscriber(port) as until,
+        closing(Announcer(Config(mqtt=login(port)), models, print)) as announcer,
+    ):
+        for name, text, end_s in revisions:
+            announcer.stored(
+                Record(id=name, kind="caption", source="tv", boot_id="b", text=text, end_s=end_s)
+            )
+        announcer._publisher.send("alert", {})
+        heard = until("edgekit/tv/alert", "{}")
+    texts = [json.loads(payload)["text"] for name, payload in heard if name.endswith("/text")]
+    assert texts == ["strap", "brief"]
+
+
+def test_a_state_from_before_a_broken_connection_does_not_stand(tmp_path, monkeypatch):
+    port, listening = unused_port(), threading.Event()
+    with closing(mqtt.Publisher(login(port), print)) as publisher:
+        publisher._client.on_socket_open = lambda *_: listening.wait(60)
+        with monkeypatch.context() as patch:  # a connection that has died unnoticed
+            patch.setattr(publisher._client, "is_connected", lambda: True)
+            publisher.set_watching(False)
+        publisher.set_watching(True)
+        with mosquitto(tmp_path, port), subscriber(port) as until:
+            listening.set()
+            until("edgekit/tv/watching", "OFF")
+            assert until("edgekit/tv/watching", "ON") == []
+
+
 def test_messages_wait_for_a_late_broker_and_alerts_outlast_records(tmp_path, monkeypatch):
     monkeypatch.setattr(mqtt, "MAX_WAITING_RECORDS", 3)
     port, notices = unused_port(), queue.Queue()
@@ -129,7 +166,7 @@ def test_a_wrong_password_is_reported_without_being_shown(tmp_path, monkeypatch)
         publisher.send("alert", {})
         assert notices.get(timeout=60).endswith("refused the connection (Not authorized); trying again")
         publisher.close()
-    assert "1 messages were not sent" in notices.get(timeout=60)
+    assert "messages not sent: 1;" in notices.get(timeout=60)
 
 
 def test_tls_trusts_only_the_named_authority(tmp_path):

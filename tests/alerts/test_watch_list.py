@@ -47,6 +47,7 @@ def test_each_record_raises_an_alert_once():
         ('[mqtt]\nbroker = "10.0.0.2"\nusername = "me"\npassword = "hunter2"', "allow_plain"),
         ('[mqtt]\nbroker = "http://10.0.0.2:8123"', "mqtt://"),
         ('[mqtt]\nbroker = "mqtt://a..b"', "mqtt://"),
+        ('[mqtt]\nbroker = "mqtt://10.0.0.2?password=hunter2"', "mqtt://"),
         ('[mqtt]\nprefix = "home/#"', "wildcards"),
         ('[mqtt]\nname = "living room"', "A-Z"),
         ('[alerts]\npictures = ["a.png"]', "within"),
