@@ -4,6 +4,7 @@ Each public module of a commands package is the command of that name. It defines
 `typer.Typer`, and imports the library inside it, so that `--help` loads no model runtime.
 """
 
+import io
 import os
 import pkgutil
 import sys
@@ -48,6 +49,9 @@ def build_app(package: str, wanted: str = "") -> typer.Typer:
 
 
 def run_app(program: str, package: str) -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # A caption or a file's name may have characters that the terminal's encoding lacks.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         build_app(package, sys.argv[1] if len(sys.argv) > 1 else "")(prog_name=program)
     except EdgekitError as error:

@@ -4,7 +4,9 @@ import io
 import os
 import warnings
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
+from itertools import count
 from pathlib import Path
 
 import cv2
@@ -22,8 +24,14 @@ ENDINGS = frozenset(
     {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".tif", ".tiff", ".bmp", ".gif", ".ppm", ".pgm"}
     | {".pbm", ".avif", ".heic", ".heif"}  # HEIC is listed so that it is refused aloud, not passed over
 )
+# What operating systems and Synology's servers keep on a drive, hidden by other means than a dot.
+_SYSTEM_FOLDERS = frozenset({"$RECYCLE.BIN", "System Volume Information", "lost+found", "@eaDir", "#recycle"})
+# For each EXIF orientation, OpenCV's flip code. From 5 up, rows and columns are swapped first.
+_FLIPS = {2: 1, 3: -1, 4: 0, 6: 1, 7: -1, 8: 0}
 # Our own limit applies instead, and refuses rather than warns.
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
+# Remarks on odd EXIF tags, which name no file and do not concern the pixels.
+warnings.filterwarnings("ignore", category=UserWarning, module="PIL.TiffImagePlugin")
 
 
 @dataclass(frozen=True)
@@ -52,27 +60,66 @@ def read_picture(
             width, height = image.size
             if width * height > MAX_PIXELS:
                 raise InputError(too_large)
+            if image.mode == "F" or (image.mode, image.format) == ("I", "TIFF"):
+                raise InputError(
+                    f"{name}: 32-bit or signed samples have no set white; save it with 8 or 16 bits"
+                )
             if enough_px:
                 scale = enough_px / max(width, height)
                 image.draft(None, (max(1, round(width * scale)), max(1, round(height * scale))))
-            if image.format != "TIFF" and image.getexif().get(ExifTags.Base.Orientation, 1) in (5, 6, 7, 8):
-                width, height = height, width  # Pillow reports a TIFF's size upright already
-            ImageOps.exif_transpose(image, in_place=True)
-            return Picture(_flatten(image, grey), width, height)
+            image.load()
+            orientation = _orientation(image)
+            pixels = _flatten(image, grey)
+        if orientation >= 5:
+            pixels, width, height = cv2.transpose(pixels), height, width
+        return Picture(
+            cv2.flip(pixels, _FLIPS[orientation]) if orientation in _FLIPS else pixels, width, height
+        )
+    except InputError:
+        raise
+    except MemoryError as error:
+        raise InputError(f"{name}: too large for the memory that is free") from error
     except Image.DecompressionBombError as error:
         raise InputError(too_large) from error
     except UnidentifiedImageError as error:
         empty = not (len(source) if isinstance(source, bytes) else Path(source).stat().st_size)
         cause = "the file is empty" if empty else f"not a picture in a known format ({', '.join(FORMATS)})"
         raise InputError(f"{name}: {cause}") from error
-    except (OSError, ValueError, SyntaxError, EOFError) as error:  # Pillow raises all four for damage
+    except Exception as error:  # Pillow's decoders raise many kinds for damage, with no base in common
         cause = getattr(error, "strerror", None) or f"the picture is damaged or cut short ({error})"
         raise InputError(f"{name}: {cause}") from error
 
 
+def _orientation(image: Image.Image) -> int:
+    """`ImageOps.exif_transpose` also writes the EXIF back, which fails on tags that cameras get wrong."""
+    if image.format != "TIFF":  # Pillow turns these itself
+        with suppress(Exception):  # broken EXIF spoils no pixel
+            if (orientation := image.getexif().get(ExifTags.Base.Orientation)) in range(1, 9):
+                return int(orientation or 1)
+    return 1
+
+
+def _from_inks(image: Image.Image) -> Image.Image:
+    """Converts CMYK by its profile. The plain formula gives colours far louder than any viewer shows."""
+    from PIL import ImageCms
+
+    with suppress(ImageCms.PyCMSError):
+        inks, screen = io.BytesIO(image.info["icc_profile"]), ImageCms.createProfile("sRGB")
+        return ImageCms.profileToProfile(image, inks, screen, outputMode="RGB") or image  # type: ignore[arg-type]
+    return image
+
+
 def _flatten(image: Image.Image, grey: bool) -> np.ndarray:
     if image.mode.startswith("I"):  # Pillow's own conversion clips 16-bit grey at 255
-        image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
+        deep = np.asarray(image)
+        levels = (deep >> 8).astype(np.uint8)
+        if "transparency" in image.info:
+            levels[deep == image.info["transparency"]] = 255
+        image = Image.fromarray(levels)
+    elif image.mode == "CMYK" and image.info.get("icc_profile"):
+        image = _from_inks(image)
+    elif image.mode == "LAB":  # which Pillow cannot take straight to grey
+        image = image.convert("RGB")
     mode = "L" if grey else "RGB"
     if image.has_transparency_data:
         layer = image if image.mode in ("RGBA", "LA") else image.convert("RGBA")
@@ -85,20 +132,32 @@ def _flatten(image: Image.Image, grey: bool) -> np.ndarray:
 def find_pictures(path: str | Path, endings: frozenset[str] = ENDINGS) -> Iterator[str]:
     """Yields `path` itself or, for a folder, the pictures below it in name order, spelt as it was given.
 
-    Hidden files and folders, such as macOS's `._` companions, are passed over.
+    Hidden files and folders, such as macOS's `._` companions, are passed over. A folder that cannot be listed
+    is yielded last, like a picture: opening it names the cause, and the rest of the batch is not lost.
     """
-    if not Path(path).is_dir():
+    if not os.path.isdir(path):  # noqa: PTH112 (Path raises for a name that is forbidden or too long)
         yield str(path)
         return
-
-    def refuse(error: OSError) -> None:
-        raise InputError(f"{error.filename}: {error.strerror}") from error
-
-    for folder, subfolders, names in os.walk(path, onerror=refuse):
-        subfolders[:] = sorted(name for name in subfolders if not name.startswith("."))
+    refused: list[OSError] = []
+    for folder, subfolders, names in os.walk(path, onerror=refused.append):
+        subfolders[:] = sorted(name for name in subfolders if name[0] != "." and name not in _SYSTEM_FOLDERS)
         for name in sorted(names):
             if not name.startswith(".") and Path(name).suffix.lower() in endings:
                 yield os.path.join(folder, name)  # noqa: PTH118 (Path would drop a leading "./")
+    yield from (error.filename for error in refused)
+
+
+def claim_jpeg_path(folder: Path, stem: str) -> Path:
+    """Creates an empty file in `folder`, under a name that nothing has yet: the originals may lie there."""
+    folder.mkdir(parents=True, exist_ok=True)
+    while len(os.fsencode(stem)) > 240:  # a name may have 255 bytes
+        stem = stem[:-1]
+    for copy in count(1):
+        path = folder / f"{stem}{'' if copy == 1 else f'-{copy}'}.jpg"
+        with suppress(FileExistsError):
+            path.touch(exist_ok=False)
+            break
+    return path
 
 
 def write_picture(path: Path, pixels: np.ndarray) -> None:

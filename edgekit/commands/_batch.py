@@ -23,27 +23,24 @@ def describe_pictures(
     """Prints a worker's fields for each picture. Bad files are named, and make the exit status 1."""
     from edgekit.parallel import map_in_order
     from edgekit.pictures import find_pictures
+    from edgekit.records import printable
 
     files: list[str] = []
     failed = False
     for path in paths:
         count = len(files)
-        try:
-            files.extend(find_pictures(path))
-        except InputError as error:
-            tell(error)
-            failed = True
+        files.extend(find_pictures(path))
         if len(files) == count:
             tell(f"{path}: no pictures in this folder")
     with progress("Pictures", len(files)) as advance:
         for done, (path, fields) in enumerate(map_in_order(make_worker, files, threads), 1):
             if isinstance(fields, InputError):
-                tell(fields)
+                tell(printable(str(fields)))
                 failed = True
             elif as_json:
                 print_json({"path": path, **fields})
             else:
-                print(f"{path}: {as_text(fields)}")
+                print(printable(f"{path}: {as_text(fields)}"))
             advance(done)
     if failed:
         raise typer.Exit(1)
@@ -51,13 +48,6 @@ def describe_pictures(
 
 def claim_marked_path(folder: Path, path: str) -> Path:
     """Creates an empty file in `folder` for a picture's marked copy, under a name that nothing has yet."""
-    folder.mkdir(parents=True, exist_ok=True)
-    copy = 1
-    while True:
-        target = folder / f"{Path(path).stem}{'' if copy == 1 else f'-{copy}'}.jpg"
-        try:
-            target.touch(exist_ok=False)
-        except FileExistsError:
-            copy += 1
-        else:
-            return target
+    from edgekit.pictures import claim_jpeg_path
+
+    return claim_jpeg_path(folder, Path(path).stem)

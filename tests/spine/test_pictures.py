@@ -1,4 +1,6 @@
+import io
 import json
+import os
 import resource
 import struct
 import zlib
@@ -7,10 +9,10 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from PIL import Image, ImageDraw
+from PIL import Image, ImageDraw, ImageOps
 
 from edgekit.errors import InputError
-from edgekit.pictures import find_pictures, read_picture
+from edgekit.pictures import claim_jpeg_path, find_pictures, read_picture
 
 
 def drawing():
@@ -26,6 +28,12 @@ def turned(orientation):
     exif = Image.Exif()
     exif[0x0112] = orientation
     return drawing().rotate({3: 180, 6: 90, 8: 270}[orientation], expand=True), {"exif": exif}
+
+
+def exif_with(entry):
+    """Orientation 6, beside a tag of the wrong type."""
+    entries = b"".join(struct.pack("<HHI4s", *each) for each in ((0x112, 3, 1, b"\6"), entry))
+    return b"Exif\0\0II*\0" + struct.pack("<IH", 8, 2) + entries + bytes(4)
 
 
 def over_hidden_colours():
@@ -44,6 +52,11 @@ FORMS = {
     "字幕.png": (drawing(), {}),
     "cmyk.jpg": (drawing().convert("CMYK"), {"quality": 95}),
     "cmyk.tif": (drawing().convert("CMYK"), {}),
+    "lab.tif": (drawing().convert("LAB"), {}),
+    "bad profile.tif": (drawing().convert("CMYK"), {"icc_profile": b"junk"}),
+    "junk exif.png": (drawing(), {"exif": b"Exif\0\0junkjunkjunk"}),
+    "text for a resolution.jpg": (turned(6)[0], {"exif": exif_with((0x11A, 2, 3, b"72")), "quality": 95}),
+    "too large a unit.jpg": (turned(6)[0], {"exif": exif_with((0x128, 4, 1, b"\0\0\1")), "quality": 95}),
     "palette.png": (drawing().quantize(), {}),
     "hidden.png": (over_hidden_colours(), {}),
     "hidden-palette.png": (over_hidden_colours().quantize(), {}),
@@ -59,6 +72,53 @@ def test_an_ordinary_file_reads_like_a_clean_one(tmp_path, name):
     picture = read_picture(tmp_path / name)
     assert (picture.width, picture.height) == (192, 128)
     assert np.abs(picture.pixels - np.array(drawing(), int)[..., ::-1]).mean() < 1.5
+    assert read_picture(tmp_path / name, grey=True).pixels.shape == (128, 192)
+
+
+def as_bytes(image, kind, **options):
+    image.save(content := io.BytesIO(), kind, **options)
+    return content.getvalue()
+
+
+@pytest.mark.parametrize("kind", ["PNG", "TIFF", "AVIF"])
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_every_orientation_is_turned_as_pillow_does_it(kind, orientation):
+    exif = Image.Exif()
+    exif[0x0112] = orientation
+    content = as_bytes(drawing(), kind, exif=exif)
+    picture, expected = read_picture(content), ImageOps.exif_transpose(Image.open(io.BytesIO(content)))
+    assert (picture.width, picture.height) == expected.size
+    assert np.array_equal(picture.pixels[..., ::-1], expected)
+
+
+def test_cmyk_goes_by_its_profile():
+    # The least ICC profile: one table, in which black ink is black and any other is a grey of L* = 50.
+    ramp = bytes(range(256))
+    table = b"mft1" + bytes(4) + bytes([4, 3, 2, 0]) + (np.eye(3) * 65536).astype(">i4").tobytes()
+    corners = b"".join(bytes([lightness, 128, 128]) for lightness in [255, 0] + [128, 0] * 7)
+    table += ramp * 4 + corners + ramp * 3
+    header = struct.pack(">I4xI12s12x4s88x", 144 + len(table), 0x02100000, b"prtrCMYKLab ", b"acsp")
+    profile = header + struct.pack(">I4sII", 1, b"A2B0", 144, len(table)) + table
+    cyan = Image.new("CMYK", (8, 8), (255, 0, 0, 0))
+    assert np.abs(read_picture(as_bytes(cyan, "JPEG", icc_profile=profile)).pixels - 119.0).max() < 4
+
+
+def test_sixteen_bit_transparency_is_white():
+    content = as_bytes(Image.fromarray(np.array([[0, 256]], np.uint16)), "PNG", transparency=0)
+    assert read_picture(content, grey=True).pixels.tolist() == [[255, 1]]
+
+
+@pytest.mark.parametrize("mode", ["I", "F"])
+def test_samples_without_a_range_are_refused_and_not_read_as_black(mode):
+    with pytest.raises(InputError, match="32-bit"):
+        read_picture(as_bytes(drawing().convert(mode), "TIFF"))
+
+
+def test_a_damaged_avif_is_named():
+    content = as_bytes(drawing(), "AVIF")
+    start = content.index(b"mdat") + 4
+    with pytest.raises(InputError, match="damaged"):
+        read_picture(content[:start] + bytes(len(content) - start))
 
 
 @pytest.mark.parametrize("name", ["deep.png", "deep.tif", "deep.pgm"])
@@ -77,10 +137,37 @@ def test_a_large_jpeg_is_decoded_small_but_keeps_its_size(tmp_path):
 
 def test_a_folder_gives_its_pictures_and_no_litter(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    (tmp_path / "in/sub").mkdir(parents=True)
+    (tmp_path / "in/sub/@eaDir").mkdir(parents=True)
+    (tmp_path / "in/sub/@eaDir/thumbnail.jpg").touch()
     for name in ("b.PNG", "a b.jpg", "._a b.jpg", "Thumbs.db", ".DS_Store", "sub/c.tiff"):
         (tmp_path / "in" / name).touch()
     assert list(find_pictures("./in")) == ["./in/a b.jpg", "./in/b.PNG", "./in/sub/c.tiff"]
+
+
+def test_a_folder_that_cannot_be_listed_costs_no_other_picture(tmp_path, monkeypatch):
+    for name in "ab":
+        (tmp_path / name).mkdir()
+        (tmp_path / name / "1.png").touch()
+    scandir = os.scandir
+
+    def refusing(path):  # permissions would not stop root
+        if path == str(tmp_path / "a"):
+            raise PermissionError(13, "Permission denied", path)
+        return scandir(path)
+
+    monkeypatch.setattr(os, "scandir", refusing)
+    assert list(find_pictures(tmp_path)) == [str(tmp_path / "b/1.png"), str(tmp_path / "a")]
+
+
+def test_marked_copies_of_the_longest_name_each_get_a_file(tmp_path):
+    assert len({claim_jpeg_path(tmp_path, "字" * 83 + "ab") for _ in range(2)}) == 2
+
+
+def test_any_name_is_printed_on_one_line_in_any_encoding(edgekit, tmp_path):
+    for name in ("字幕.png", "caf\udce9.png", "two\nlines\x1b[2J.png"):
+        drawing().save(tmp_path / name)
+    result = edgekit("style", tmp_path, env=os.environ | {"PYTHONIOENCODING": "latin-1"})
+    assert len(result.stdout.splitlines()) == 3 and "\x1b" not in result.stdout
 
 
 @pytest.fixture(scope="module")
