@@ -1,16 +1,24 @@
 """Reads boxes in the COCO format, as labelling tools save it."""
 
+import json
+import os
+import unicodedata
+from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import chain
 from pathlib import Path, PureWindowsPath
 from typing import Annotated, Any
+from urllib.parse import unquote
 
 import msgspec
 
 from edgekit.errors import InputError
+from edgekit.pictures import ENDINGS
 
 MAX_FILE_BYTES = 1 << 30
 Id = int | str
 Pixels = Annotated[float, msgspec.Meta(ge=-1e6, le=1e6)]
+Side = Annotated[float, msgspec.Meta(ge=0, le=1e6)]
 
 
 class _Category(msgspec.Struct):
@@ -20,9 +28,9 @@ class _Category(msgspec.Struct):
 
 class _Image(msgspec.Struct):
     id: Id
-    file_name: str
-    width: float | None = None
-    height: float | None = None
+    file_name: Annotated[str, msgspec.Meta(min_length=1, max_length=4096)]
+    width: Side | None = None
+    height: Side | None = None
 
 
 class _Annotation(msgspec.Struct):
@@ -52,6 +60,8 @@ class LabelledPicture:
     size: tuple[float, float] | None
     """The width and height that the boxes were drawn on, if the file says."""
     labels: list[Label] = field(default_factory=list)
+    categories: tuple[str, ...] = ()
+    """All that the file declares, used or not."""
 
     def labels_at(self, width: int, height: int) -> list[Label]:
         """The labels, for the picture as it was read. It may have been resized since, but not turned."""
@@ -82,17 +92,33 @@ def _annotation_file(path: Path) -> Path:
     return found[0]
 
 
+def _spellings(file_name: str) -> Iterator[str]:
+    """As written; as a web tool quotes it; as macOS and others compose it; and saved in another format."""
+    yield file_name
+    plain = unquote(file_name.replace("?d=", "/"))  # Label Studio's local files
+    yield from (unicodedata.normalize(form, plain) for form in ("NFC", "NFD"))
+    yield from (os.path.splitext(plain)[0] + ending for ending in sorted(ENDINGS))  # noqa: PTH122
+
+
 def _locate(file_name: str, coco_file: Path, pictures: Path | None) -> Path:
     """Tools write bare names, relative paths, or paths of the machine that they ran on."""
-    parts = PureWindowsPath(file_name).parts  # splits at either kind of slash
-    home = coco_file.parent
-    folders = [pictures] if pictures else [home, home / "images", home.parent / "images", home / "data"]
-    folders += [] if pictures else [home.parent / "images" / coco_file.stem.removeprefix("instances_")]
-    for start in range(len(parts)):
-        for folder in folders:
-            if (path := folder.joinpath(*parts[start:])).is_file():
-                return path
+    home, split = coco_file.parent, coco_file.stem.removeprefix("instances_")
+    above = home.parent if home.name not in ("", "..") else home / ".."
+    usual = [home, home / "images", above / "images", home / "data", above / "images" / split, above / split]
+    folders = [pictures] if pictures else usual
+    for spelling in _spellings(file_name):
+        parts = PureWindowsPath(spelling).parts  # splits at either kind of slash
+        places = (folder.joinpath(*parts[start:]) for start in range(len(parts)) for folder in folders)
+        # A whole path is exact, where its tail may also fit some other picture.
+        whole = [Path(spelling)] if Path(spelling).is_absolute() and not pictures else []
+        if path := next(filter(os.path.isfile, chain(whole, places)), None):
+            return path
     raise InputError(f"{coco_file}: names {file_name}, which is not in {folders[0]} or its images folder")
+
+
+def _read_text(path: Path) -> str:
+    content = path.read_bytes()
+    return content.decode(json.detect_encoding(content))  # PowerShell saves UTF-16
 
 
 def read_coco(path: Path, pictures: Path | None = None) -> list[LabelledPicture]:
@@ -101,7 +127,7 @@ def read_coco(path: Path, pictures: Path | None = None) -> list[LabelledPicture]
     try:
         if path.stat().st_size > MAX_FILE_BYTES:
             raise InputError(f"{path}: a COCO file may have at most {MAX_FILE_BYTES >> 30} GiB")
-        content = msgspec.json.decode(path.read_text("utf-8-sig"), type=_File, strict=False)
+        content = msgspec.json.decode(_read_text(path), type=_File, strict=False)
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from error
     except UnicodeDecodeError as error:
@@ -109,12 +135,19 @@ def read_coco(path: Path, pictures: Path | None = None) -> list[LabelledPicture]
     except (msgspec.DecodeError, RecursionError) as error:
         raise InputError(f"{path}: not a COCO file ({error})") from error
     names = {str(category.id): category.name.strip() for category in content.categories}
+    categories = tuple(names.values())
     found: dict[str, LabelledPicture] = {}
+    named: dict[Path, str] = {}
     for image in content.images:
         if str(image.id) in found:
             raise InputError(f"{path}: two images have the id {image.id}")
         size = (image.width, image.height) if image.width and image.height else None
-        found[str(image.id)] = LabelledPicture(_locate(image.file_name, path, pictures), size)
+        picture = _locate(image.file_name, path, pictures)
+        if named.setdefault(picture, image.file_name) != image.file_name:
+            raise InputError(
+                f"{path}: names {named[picture]} and {image.file_name}, but only {picture} is there"
+            )
+        found[str(image.id)] = LabelledPicture(picture, size, categories=categories)
     if not found:
         raise InputError(f"{path}: lists no images")
     for index, note in enumerate(content.annotations):

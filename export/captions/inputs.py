@@ -34,10 +34,13 @@ def labelled_frames(path: Path, pictures: Path | None = None) -> Iterator[tuple[
     `iscrowd` regions and other categories are doubtful.
     """
     listed = read_coco(path, pictures)
-    names = {_plain(label.name) for picture in listed for label in picture.labels} - {"scene_text"}
-    if len(names) > 1 and "caption" not in names:
+    labels = (label for picture in listed for label in picture.labels if not label.crowd)
+    names = {_plain(label.name) for label in labels} - {"scene_text"}
+    if not names or "caption" in map(_plain, listed[0].categories):
+        names = {"caption"}
+    if len(names) > 1:
         raise InputError(f"{path}: which of {', '.join(sorted(names))} are captions? Name that one 'caption'")
-    caption_name = names.pop() if len(names) == 1 else "caption"
+    caption_name = names.pop()
     return ((picture.path, _labelled_frame(picture, caption_name)) for picture in listed)
 
 

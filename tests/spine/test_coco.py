@@ -1,12 +1,16 @@
 """Reading COCO files as labelling tools save them, and scoring against them."""
 
 import json
+from pathlib import Path
 
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from edgekit.errors import InputError
+from edgekit.pictures import write_picture
+from edgekit_export.captions.inputs import labelled_frames
 from edgekit_export.coco import Label, read_coco
 from edgekit_export.matching import match
 
@@ -35,6 +39,8 @@ def saved(folder, content, encoding="utf-8"):
         coco(),
         coco(image={"file_name": "C:\\Users\\x\\images\\字幕 1.jpg"}),
         coco(image={"file_name": "/data/upload/3/字幕 1.jpg", "width": None, "height": None}),
+        coco(image={"file_name": "/data/local-files/?d=%E5%AD%97%E5%B9%95%201.jpg"}),
+        coco(image={"file_name": "字幕 1.png"}),
         coco(image={"id": "0"}, note={"category_id": "1", "bbox": ["10", "20.0", 30.0, 40]}),
         coco(note={"bbox": [40, 60, -30, -40], "iscrowd": 0, "segmentation": [], "attributes": {}}),
         coco(image={"width": 400, "height": 200}, note={"bbox": [20, 40, 60, 80], "iscrowd": None}),
@@ -55,12 +61,42 @@ def test_a_tools_habits_give_the_same_labels(tmp_path, content):
         (coco(note={"bbox": ["nan", 2, 3, 4]}), r"annotations\[0\]"),
         (coco(note={"category_id": 5}), "not listed"),
         (coco(image={"file_name": "other.jpg"}), "other.jpg"),
+        (coco(image={"width": -200, "height": -100}), "width"),
+        (coco() | {"images": [{"id": at, "file_name": f"{at}/字幕 1.jpg"} for at in (0, 1)]}, "but only"),
         (coco(image={"width": 100, "height": 200}), "EXIF rotation"),
     ],
 )
 def test_a_mistake_is_named(tmp_path, content, cause):
     with pytest.raises(InputError, match=cause):
         read_coco(saved(tmp_path, content))[0].labels_at(200, 100)
+
+
+def test_utf_16_is_read(tmp_path):
+    assert read_coco(saved(tmp_path, coco(), "utf-16"))[0].labels
+
+
+@pytest.mark.parametrize(
+    ("place", "file_name"),
+    [("val/a.jpg", "a.jpg"), ("far/a.jpg", "{}/far/a.jpg"), ("images/が.jpg", "か\u3099.jpg")],
+)
+def test_pictures_are_found_from_an_annotations_folder(tmp_path, monkeypatch, place, file_name):
+    for path in (tmp_path / place, labels := tmp_path / "annotations/instances_val.json"):
+        path.parent.mkdir()
+        path.write_text(json.dumps(coco(image={"file_name": file_name.format(tmp_path)})))
+    monkeypatch.chdir(labels.parent)
+    for given_as in (tmp_path, Path(labels.name)):
+        assert read_coco(given_as)[0].path.samefile(tmp_path / place)
+
+
+@pytest.mark.parametrize(("first", "crowd", "captions"), [("caption", 0, 0), ("subtitle", 1, 1)])
+def test_a_logo_is_not_taken_for_the_only_category(tmp_path, first, crowd, captions):
+    content = coco(category={"name": first})
+    content["categories"].append({"id": 2, "name": "logo"})
+    [note] = content["annotations"]
+    content["annotations"] = [note] * captions + [note | {"category_id": 2, "iscrowd": crowd}]
+    write_picture(saved(tmp_path, content) / "images/字幕 1.jpg", np.zeros((100, 200, 3), np.uint8))
+    [(_, frame)] = labelled_frames(tmp_path)
+    assert (len(frame.captions), len(frame.doubtful)) == (captions, 1)
 
 
 @given(BOXES, BOXES)
