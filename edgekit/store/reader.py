@@ -124,12 +124,18 @@ class Store:
         )
 
     def original(self, record_id: str) -> Path | None:
-        """Where the record's file was when it was run. None for a live source."""
-        path = self.value(
-            "SELECT path FROM records JOIN sources ON id = source WHERE session = ? AND number = ?",
+        """The record's file. None for a live source, or if the file is gone or has changed."""
+        from edgekit.store.watch import file_key
+
+        for name, key in self.query(
+            "SELECT path, key FROM records JOIN sources ON id = source"
+            " WHERE session = ? AND number = ? AND path IS NOT NULL",
             split_id(record_id) or (0, 0),
-        )
-        return Path(os.fsdecode(path)) if path else None
+        ):
+            with suppress(InputError):
+                if (path := Path(os.fsdecode(name))).is_file() and file_key(path) == key:
+                    return path
+        return None
 
     def style_identity(self) -> str | None:
         return self.fact("style_model")

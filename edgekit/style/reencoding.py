@@ -6,12 +6,17 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+import cv2
+import numpy as np
+
 from edgekit.errors import InputError
 from edgekit.parallel import map_in_order
-from edgekit.records import Record, number_of
+from edgekit.pictures import read_picture
+from edgekit.records import Record
 from edgekit.store import Store, Writer
-from edgekit.store.watch import file_key
 from edgekit.style.encoder import StyleEncoder
+
+_SAME_VIEW_LEVELS = 6
 
 
 class Reencoded(NamedTuple):
@@ -25,22 +30,29 @@ class Reencoded(NamedTuple):
 class _Job(NamedTuple):
     record_id: str
     original: Path | None
-    key: bytes
     thumbnail: bytes | None
 
 
 def _job(store: Store, record: Record) -> _Job:
     original = store.original(record.id) if record.kind == "picture" else None
-    sql = "SELECT key FROM records JOIN sources ON id = source WHERE number = ?"
-    key = store.value(sql, [number_of(record.id)])
-    return _Job(record.id, original, key, store.picture(record.id))
+    return _Job(record.id, original, store.picture(record.id))
+
+
+def _is_view_of(thumbnail: bytes, pixels: np.ndarray) -> bool:
+    """With `capture.corners`, a record stands for only a part of its file."""
+    small, whole = (
+        cv2.resize(image, (8, 8), interpolation=cv2.INTER_AREA)
+        for image in (read_picture(thumbnail).pixels, pixels)
+    )
+    return bool(cv2.absdiff(small, whole).mean() < _SAME_VIEW_LEVELS)
 
 
 def _encode(encoder: StyleEncoder, job: _Job) -> tuple[str, bytes]:
     with suppress(InputError):
-        # A file that has changed since it was run is another picture.
-        if job.original and job.original.is_file() and file_key(job.original) == job.key:
-            return "from_originals", encoder.encode_file(job.original)
+        if job.original:
+            pixels = read_picture(job.original, enough_px=encoder.enough_px).pixels
+            if not job.thumbnail or _is_view_of(job.thumbnail, pixels):
+                return "from_originals", encoder.encode(pixels)
     if not job.thumbnail:
         raise InputError(f"{job.record_id}: no picture is left")
     return "from_thumbnails", encoder.encode_file(job.thumbnail)

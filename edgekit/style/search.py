@@ -45,10 +45,12 @@ def query_code(
             if record.model != store.style_identity():
                 raise InputError(f"{like}: its code comes from another style model; run `edgekit reencode`")
             return record.code
-        if record.kind != "picture" or not (original := store.original(record.id)):
+        if record.kind != "picture":
             raise InputError(
                 f"{like}: a box needs a picture, and this is a {record.kind}; give a picture file"
             )
+        if not (original := store.original(record.id)):
+            raise InputError(f"{like}: a box needs its file, {record.source}, which is gone or has changed")
         source = original
     return StyleEncoder(model_of(store), backend=backend, threads=threads).encode_file(source, box)
 
@@ -68,6 +70,7 @@ class StyleSearch:
         with self._store.snapshot():
             self._identity, self._change = self._store.style_identity(), self._store.head()[1]
             numbers, codes, others = self._store.codes(self._wanted)
+            self._last_number = self._store.value("SELECT coalesce(max(number), 0) FROM records")
         self.other_models = others
         """How many wanted records are left out, because another model made their codes."""
         self._index = CodeIndex(Preparation.of(model_of(self._store)).colour_bytes)
@@ -77,17 +80,25 @@ class StyleSearch:
         head, same_model = self._store.head()[1], self._store.style_identity() == self._identity
         if head == self._change and same_model:
             return
-        if not (same_model and 0 < head - self._change <= _MAX_CHANGES) or self.other_models:
+        if not (same_model and 0 < head - self._change <= _MAX_CHANGES):
             self._load()
             return
         where, values = where_of(self._wanted)
         rows = self._store.query(
-            f"SELECT number, CASE WHEN {where} THEN code END FROM records WHERE change > ?",
-            [*values, self._change],
+            f"SELECT number, CASE WHEN {where} THEN code END,"
+            " model != (SELECT id FROM models WHERE identity = ?) FROM records WHERE change > ?",
+            [*values, self._identity, self._change],
         )
-        self._index.remove([number for number, code in rows if not code])
-        self._index.add([number for number, code in rows if code], b"".join(code or b"" for _, code in rows))
-        self._change = head
+        self._index.remove([number for number, code, _ in rows if not code])
+        codes = {number: code for number, code, _ in rows if code}
+        expected = len(self._index) + sum(number > self._last_number for number in codes)
+        self._index.add(list(codes), b"".join(codes.values()))
+        self._change, self._last_number = head, max([self._last_number, *codes])
+        # An older record that joins the index may have been re-encoded, and so counted in `other_models`.
+        if any(foreign != 0 for _, code, foreign in rows if code) or (
+            self.other_models and len(self._index) > expected
+        ):
+            self._load()
 
     def nearest(self, code: bytes, count: int = 10, *, colour_weight: float = 1.0) -> list[Hit]:
         """Exactly the nearest records, best first. A `colour_weight` of 0 ignores colour."""

@@ -149,6 +149,46 @@ def test_a_running_search_sees_new_and_revised_codes(tmp_path):
         assert [hit.record.id for hit in rain.nearest(bytes(48))] == [second]
 
 
+def test_a_running_search_reloads_only_when_its_count_of_other_models_may_change(tmp_path, monkeypatch):
+    with Writer(tmp_path) as writer, Store(tmp_path) as store:
+        writer.style_model("paper", "default")
+        watch = writer.watch_file("clip", key="clip")
+        old = [watch.add("caption", n, code=bytes(48)) for n in range(2)]
+        writer.style_model("default", "default", replace=True)
+        writer.flush()
+        search = StyleSearch(store)
+
+        def found():
+            writer.flush()
+            return [hit.record.id for hit in search.nearest(bytes(48))], search.other_models
+
+        watch.revise(old[0], text="still the old model's")
+        assert found() == ([], 2)
+        with monkeypatch.context() as patch:
+            patch.delattr(Store, "codes")
+            new = watch.add("caption", 2, code=bytes([2] * 48))
+            assert found() == ([new], 2)
+            watch.revise(new, end_s=3)
+            assert found() == ([new], 2)
+        watch.revise(old[1], code=bytes([1] * 48))
+        assert found() == ([old[1], new], 1)
+
+
+def test_a_file_stands_for_its_record_only_while_it_shows_the_same(tmp_path):
+    path, page = tmp_path / "desk.png", drawing("pen", 1)
+    cv2.imwrite(str(path), np.hstack([page, drawing("blueprint", 2)]))
+    with Writer(tmp_path) as writer:
+        writer.style_model("paper", "default")
+        cut_out = writer.watch_file(path).add("picture", code=bytes(48), picture=jpeg(page))
+    with Store(tmp_path) as store:
+        assert reencode(store)[1:] == (0, 1, 0)
+        assert query_code(store, cut_out) == StyleEncoder(threads=1).encode_file(jpeg(page))
+        assert len(query_code(store, cut_out, (0, 0, 99, 99))) == 48
+        cv2.imwrite(str(path), page)
+        with pytest.raises(InputError, match="gone or has changed"):
+            query_code(store, cut_out, (0, 0, 99, 99))
+
+
 def test_reencoding_never_mixes_two_models(edgekit, style_folder, tmp_path):
     folder = shutil.copytree(style_folder, tmp_path / "pictures")
     data = fill(tmp_path / "store", folder, "paper")
