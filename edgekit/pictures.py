@@ -105,7 +105,7 @@ def _from_inks(image: Image.Image) -> Image.Image:
 
     with suppress(ImageCms.PyCMSError):
         inks, screen = io.BytesIO(image.info["icc_profile"]), ImageCms.createProfile("sRGB")
-        return ImageCms.profileToProfile(image, inks, screen, outputMode="RGB") or image  # type: ignore[arg-type]
+        return ImageCms.profileToProfile(image, inks, screen, outputMode="RGB") or image
     return image
 
 
