@@ -3,6 +3,7 @@
 import hashlib
 import re
 import ssl
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -16,10 +17,18 @@ from edgekit.device.boards import Board, config_text
 from edgekit.device.host import Settings
 from edgekit.device.install import AUTHORITY_NAME
 from edgekit.device.layout import SERVICE_USER
-from edgekit.sources.addresses import STREAM_SCHEMES, is_path, is_url, public_name
+from edgekit.sources.addresses import (
+    STREAM_SCHEMES,
+    camera_device,
+    csi_connector,
+    is_path,
+    is_url,
+    public_name,
+)
 from edgekit.sync.link import checked_token, checked_url
 
 MAX_FILE_BYTES = 1 << 20
+_HIDDEN = r"/(home|root|tmp|var/tmp|run/user|Users)(/|\Z)"
 
 
 @dataclass(frozen=True, repr=False)
@@ -40,7 +49,8 @@ class Choices:
     """Laid over the board's settings, and under the choices above."""
 
 
-def settings_for(choices: Choices, board: Board, bundled: Config) -> Settings:
+def settings_for(choices: Choices, board: Board, bundled: Config, members: Collection[str]) -> Settings:
+    """`bundled` and `members` are the bundle's own settings, and the names of its files."""
     if choices.hostname is not None and not re.fullmatch(r"(?!-)[A-Za-z0-9-]{1,63}(?<!-)", choices.hostname):
         raise DeviceError("--hostname takes up to 63 letters, digits and inner hyphens, such as lobby-1")
     if choices.user is not None and not re.fullmatch(r"[a-z_][a-z0-9_-]{0,31}", choices.user):
@@ -51,6 +61,7 @@ def settings_for(choices: Choices, board: Board, bundled: Config) -> Settings:
     if country is not None and (country == "UK" or not re.fullmatch("[A-Z]{2}", country)):
         raise DeviceError("--country takes an ISO 3166 code of two letters, such as GB, US or JP")
     config = _config(choices, board, bundled)
+    _check_bundled(config, members)
     # In the owner's file, ca_file counts from that file.
     own_ca = choices.config_file and config.sync.ca_file and choices.config_file.parent / config.sync.ca_file
     authority = _authority(ca_file) if (ca_file := choices.ca_file or own_ca) else None
@@ -94,9 +105,10 @@ def _config(choices: Choices, board: Board, bundled: Config) -> Config:
             config_text(parse_config(_read(choices.config_file), str(choices.config_file)))
         )
     source = choices.source or (None if choices.camera else own.get("source"))
-    camera = board.camera_named(choices.camera)
-    # The default camera's size and rate need not suit some other source.
-    capture = CaptureConfig() if source is not None and not choices.camera else camera.capture
+    is_csi = source is not None and csi_connector(str(source)) is not None
+    camera = board.camera_named(choices.camera or ("csi" if is_csi else None))
+    is_camera = source is None or is_csi or camera_device(str(source))
+    capture = camera.capture if is_camera else CaptureConfig()
     config = with_settings(msgspec.structs.replace(bundled, capture=capture), own)
     sync = {"server": choices.server, "token": choices.token, "allow_http": choices.allow_http or None}
     config = with_settings(config, {"source": camera.source if source is None else source, "sync": sync})
@@ -105,8 +117,6 @@ def _config(choices: Choices, board: Board, bundled: Config) -> Config:
         raise DeviceError(
             f"{public_name(source)}: a stream's address begins with {', '.join(STREAM_SCHEMES)}"
         )
-    if is_path(source) and not source.startswith("/"):
-        raise DeviceError("the source must be a camera, a stream's URL, or a full path on the device")
     _refuse_files_left_behind(config)
     if config.sync.server:
         checked_url(config.sync)
@@ -121,17 +131,30 @@ def _config(choices: Choices, board: Board, bundled: Config) -> Config:
 
 
 def _refuse_files_left_behind(config: Config) -> None:
-    """A path that counts from the owner's file names something that will not be on the device."""
-    models = (section.model for section in (config.captions, config.style, config.lines))
+    """The service would fail at every start for want of them."""
     paths = [config.mqtt.ca_file, config.reading.model, config.reading.dictionary, *config.alerts.pictures]
-    for path in filter(None, [*paths, *(model for model in models if "/" in (model or ""))]):
-        if not path.startswith("/"):
+    paths += [str(config.source)] if is_path(str(config.source)) else []
+    for path in filter(None, [*paths, *(name for name in _models(config).values() if "/" in name)]):
+        if not path.startswith("/") or re.match(_HIDDEN, path):
             raise DeviceError(
-                f"{path}: flash does not copy this; give its full path on the device,"
-                " or put a model in the bundle with --model"
+                f"{path}: flash does not copy this; give its full path on the device, outside /home,"
+                " /root and /tmp, which the service cannot see"
             )
     if config.data or config.draw:
         raise DeviceError("a device's service writes only to its own store; take `data` and `draw` out")
+
+
+def _check_bundled(config: Config, members: Collection[str]) -> None:
+    for task, name in _models(config).items():
+        if "/" not in name and f"edgekit/models/{task}/{name}/card.json" not in members:
+            raise DeviceError(f"the bundle has no {task} model {name}; add it with `edgekit bundle --model`")
+    has_reader = config.reading.model or any(name.startswith("wheels/rapidocr-") for name in members)
+    if config.reading.enabled and not has_reader:
+        raise DeviceError("the settings turn reading on, and the bundle has no reader; make it with --read")
+
+
+def _models(config: Config) -> dict[str, str]:
+    return {task: name for task in ("captions", "style", "lines") if (name := getattr(config, task).model)}
 
 
 def _read(path: Path) -> bytes:

@@ -197,7 +197,7 @@ class Doctor:
     def _service(self) -> Iterator[Finding]:
         if not self._layout:
             return
-        if Service().state().active:
+        if (state := Service().state()).active or state.resting:
             yield Finding("ok", f"{self._layout.current.resolve().name} is running")
         else:
             yield Finding("fail", "it is not running", f"{_JOURNAL}; then `sudo systemctl restart edgekit`")

@@ -51,7 +51,7 @@ class Flasher:
                 name: opened.read(f"edgekit_firmware/setup/{name}")
                 for name in ("setup.sh", "hook.sh", "firstrun.sh", jetson.SETUP_UNIT)
             }
-        self._settings = settings_for(choices, board, bundled)
+        self._settings = settings_for(choices, board, bundled, self._manifest.files)
         self._config_txt = [*board.config_txt, *board.camera_named(choices.camera).config_txt]
         self._notices = []
         if choices.user and not choices.ssh_key_files:

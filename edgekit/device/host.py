@@ -95,7 +95,8 @@ def _make_user(settings: Settings) -> None:
         # Renames the image's placeholder, gives it no password, and cancels the console's question.
         run(_USERCONF, name, "")
     if not _account(name):
-        run("useradd", "--create-home", "--shell", "/bin/bash", name)
+        is_a_group = any(group.gr_name == name for group in grp.getgrall())
+        run("useradd", "--create-home", "--shell", "/bin/bash", "-N" if is_a_group else "-U", name)
     account = pwd.getpwnam(name)
     if account.pw_uid < FIRST_UID:
         raise DeviceError(f"{name} is one of the system's own accounts")

@@ -12,7 +12,7 @@ from pathlib import Path
 from edgekit.device import DeviceError, host
 from edgekit.device.archive import read_manifest, read_seal
 from edgekit.device.layout import SERVICE_USER, Layout, point, write_whole
-from edgekit.device.release import check_fit, link_into_system, unpack
+from edgekit.device.release import check_fit, link_into_system, manifest_of, unpack
 from edgekit.device.service import Service, run
 
 AUTHORITY_NAME = "server-ca.pem"
@@ -44,14 +44,16 @@ def _install(bundle: Path, layout: Layout, settings_file: Path | None) -> None:
     try:
         if not layout.good.exists():
             _first_release(bundle, layout)
-        elif subprocess.run([layout.good / "bin/edgekit", "update", bundle], check=False).returncode:
-            raise DeviceError("the installed version was kept")
+        # A first boot that is being tried again must not undo an update made since.
+        elif not settings_file or manifest.created_s > manifest_of(layout.good).created_s:
+            if subprocess.run([layout.good / "bin/edgekit", "update", bundle], check=False).returncode:
+                raise DeviceError("the installed version was kept")
         Service().start(*link_into_system(layout, layout.good))
     except (DeviceError, OSError) as error:
         failures.append(str(error))
     if failures:
         raise DeviceError("\nedgekit: ".join(failures))
-    print(f"edgekit {manifest.release} is installed. Its settings are in {layout.config}.")
+    print(f"edgekit {layout.good.resolve().name} is installed. Its settings are in {layout.config}.")
 
 
 def _apply(settings_file: Path, layout: Layout) -> list[str]:
@@ -65,6 +67,8 @@ def _apply(settings_file: Path, layout: Layout) -> list[str]:
         write_whole(layout.config, settings.config.encode())
     if settings.authority:
         write_whole(layout.config.with_name(AUTHORITY_NAME), settings.authority.encode())
+    # If a step fails and this runs again, it must not overwrite what the owner has edited since.
+    write_whole(settings_file, json.dumps(table | {"config": None, "authority": None}).encode(), 0o600)
     failures = host.apply(settings)
     if not failures:
         os.sync()

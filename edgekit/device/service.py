@@ -10,6 +10,7 @@ UNIT = "edgekit.service"
 WATCHING = "Watching"
 """The service's status text while frames arrive."""
 POLL_S = 1.0
+_PROPERTIES = "ActiveState,SubState,Result,StatusText,InvocationID"
 
 
 def run(*command: object, **options: object) -> str:
@@ -28,14 +29,19 @@ class State:
     watching: bool
     invocation: str
     """Changes with every start."""
+    resting: bool = False
+    """It has gone through a file or folder to the end, and will start again."""
 
 
 class Service:
     def state(self) -> State:
-        shown = run("systemctl", "show", UNIT, "--property=ActiveState,StatusText,InvocationID")
+        shown = run("systemctl", "show", UNIT, f"--property={_PROPERTIES}")
         values = dict(line.partition("=")[::2] for line in shown.splitlines())
-        active = values.get("ActiveState") == "active"
-        return State(active, active and values.get("StatusText") == WATCHING, values.get("InvocationID", ""))
+        # Between a clean exit and the rest that follows, it is deactivating for a moment.
+        active = values.get("ActiveState") in ("active", "deactivating") and values.get("Result") == "success"
+        resting = (values.get("SubState"), values.get("Result")) == ("auto-restart", "success")
+        watching = active and values.get("StatusText") == WATCHING
+        return State(active, watching, values.get("InvocationID", ""), resting)
 
     def stop(self) -> None:
         run("systemctl", "stop", UNIT)
@@ -46,7 +52,7 @@ class Service:
         run("systemctl", "start", *([] if wait else ["--no-block"]), *(units or [UNIT]))
 
     def prove(self, trial_s: float, must_watch: bool) -> None:
-        """Starts the service, and raises unless that one start lasts for `trial_s`."""
+        """Starts the service, and raises unless that one start lasts for `trial_s`, or finishes its files."""
         try:
             self.start(wait=True)
         except DeviceError:
@@ -55,6 +61,8 @@ class Service:
         end_s = time.monotonic() + trial_s
         while True:
             state = self.state()
+            if state.resting and not must_watch:
+                return
             if not state.active or state.invocation != first.invocation:
                 raise DeviceError("its service crashed or hung")
             watched |= state.watching

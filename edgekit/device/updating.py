@@ -22,7 +22,7 @@ from edgekit.device.service import Service, run
 from edgekit.device.signing import read_trusted_keys, verify
 
 TRIAL_S = 90.0
-"""Longer than the service's watchdog waits, so that a hang shows."""
+"""Longer than a Pi's watchdog waits, so that a hang shows."""
 CHECK_TIMEOUT_S = 1800
 _GUARD = "edgekit-recover.service"
 # With the server among them, no update can cut a device off from the next one.
@@ -131,7 +131,7 @@ class Updater:
             os.sync()
             move(partial, self._snapshot)
         point(layout.current, new)
-        if before.active:
+        if before.active or before.resting:
             self.on_notice(f"Trying it for {self._trial_s:g} s")
             service.prove(self._trial_s, must_watch=before.watching)
         else:

@@ -62,7 +62,9 @@ def boot_files(image):
 
 def settings_of(**choices):
     board = load_board("pi4")
-    return settings_for(Choices(**choices), board, board.config())
+    return settings_for(
+        Choices(**choices), board, board.config(), ["edgekit/models/captions/default/card.json"]
+    )
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
@@ -325,6 +327,7 @@ def test_a_jetson_tree_is_prepared_in_place_or_as_a_copy(tmp_path, key, bundle, 
         ({"wifi_password": "no network"}, "needs --wifi"),
         ({"camera": "webcam"}, "hdmi-stick"),
         ({"source": "film.mp4"}, "full path"),
+        ({"source": "/home/ada/in"}, "outside /home"),
         ({"source": "rstp://camera.invalid"}, "rtsp"),
         ({"server": "http://server.invalid", "token": "t"}, "plain HTTP"),
         ({"server": "https://server.invalid"}, "no token"),
@@ -362,6 +365,18 @@ def test_the_owners_file_lies_between_the_board_and_the_options(tmp_path, monkey
         path.write_text(text)
         with pytest.raises(DeviceError, match=r"own store|does not copy"):
             settings_of(config_file=path)
+
+
+@pytest.mark.parametrize("text", ['[lines]\nmodel = "eyes"', "[reading]\nenabled = true"])
+def test_settings_may_not_ask_for_what_the_bundle_lacks(tmp_path, text):
+    (path := tmp_path / "mine.toml").write_text(text)
+    with pytest.raises(DeviceError, match="the bundle has no"):
+        settings_of(config_file=path)
+
+
+@pytest.mark.parametrize("source", ["/dev/v4l/by-id/x", "2", "csi:1"])
+def test_a_camera_named_as_the_source_keeps_the_boards_frame_size(source):
+    assert parse_config(settings_of(source=source).config.encode()).capture.size == (1280, 720)
 
 
 def test_the_wifi_key_is_that_of_the_standard():

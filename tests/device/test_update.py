@@ -5,7 +5,7 @@ import shutil
 import signal
 import subprocess
 import sys
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from pathlib import Path
 
 import pytest
@@ -185,6 +185,15 @@ def test_a_restart_in_the_trial_fails_it(monkeypatch, states, cause):
     monkeypatch.setattr(Service, "state", lambda _: states.pop(0))
     with pytest.raises(DeviceError, match=cause):
         Service().prove(600, must_watch=True)
+
+
+@pytest.mark.parametrize("result", ["success", "exit-code"])
+def test_finishing_a_folder_passes_the_trial_and_a_failure_does_not(monkeypatch, result):
+    shown = f"ActiveState=activating\nSubState=auto-restart\nResult={result}\nInvocationID=a\n"
+    monkeypatch.setattr("edgekit.device.service.run", lambda *_: shown)
+    assert Service().state().resting == (result == "success")
+    with nullcontext() if result == "success" else pytest.raises(DeviceError, match="crashed"):
+        Service().prove(600, must_watch=False)
 
 
 def test_a_real_release_runs_from_its_own_folder(tmp_path, bundle, needs):
