@@ -46,7 +46,8 @@ def _install(bundle: Path, layout: Layout, settings_file: Path | None) -> None:
             _first_release(bundle, layout)
         # A first boot that is being tried again must not undo an update made since.
         elif not settings_file or manifest.created_s > manifest_of(layout.good).created_s:
-            if subprocess.run([layout.good / "bin/edgekit", "update", bundle], check=False).returncode:
+            update = subprocess.run([layout.good / "bin/edgekit", "update", bundle], check=False)
+            if update.returncode:
                 raise DeviceError("the installed version was kept")
         Service().start(*link_into_system(layout, layout.good))
     except (DeviceError, OSError) as error:
