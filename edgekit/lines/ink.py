@@ -30,6 +30,8 @@ def as_grey(image: np.ndarray) -> np.ndarray:
 
 def resize(grey: np.ndarray, size: tuple[int, int]) -> np.ndarray:
     """Every pixel counts, so that no thin line is skipped. Halving is OpenCV's fast way to do that."""
+    if (grey.shape[1] - size[0]) * (grey.shape[0] - size[1]) < 0:  # INTER_AREA cannot also enlarge one axis
+        grey = resize(grey, (min(size[0], grey.shape[1]), min(size[1], grey.shape[0])))
     while grey.shape[1] >= 4 * size[0] and grey.shape[0] >= 4 * size[1]:
         rows, columns = grey.shape[0] // 2, grey.shape[1] // 2
         grey = cv2.resize(grey[: 2 * rows, : 2 * columns], (columns, rows))

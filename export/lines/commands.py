@@ -65,10 +65,12 @@ def train(
     Example: edgekit-export train lines pages/labels.json -o symbols/
     """
     from edgekit.cards import Credit, find_model
-    from edgekit_export.lines.examples import find_examples
+    from edgekit_export.lines.examples import Crops, find_examples
     from edgekit_export.lines.recipe import Settings, train_model
     from edgekit_export.route import typed_command
 
+    if output.resolve().parent == examples.resolve() and isinstance(find_examples(examples, pictures), Crops):
+        raise InputError(f"{output}: would be taken for a folder of crops; put the model outside {examples}")
     settings = Settings(
         labels=labels or (),
         paper=method is Method.paper,

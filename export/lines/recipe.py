@@ -72,7 +72,9 @@ def _from_crops(crops: Crops, settings: Settings, name: str) -> _Material:
 
     if list(crops.positives) == [""] and len(settings.labels) == 1:
         name = settings.labels[0]
-    folders = {label or name: files for label, files in crops.positives.items()}
+    folders: dict[str, list[str]] = {}
+    for label, files in crops.positives.items():
+        folders.setdefault(label or name, []).extend(files)
     labels = choose_labels(list(folders), settings.labels)
     positives = [(grey, number) for number, label in enumerate(labels) for grey in read(folders[label])]
     negatives = read(

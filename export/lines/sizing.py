@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 import numpy as np
 
 from edgekit.errors import InputError
-from edgekit.lines.cells import LARGEST_PX, WINDOW_PX
+from edgekit.lines.cells import LARGEST_PX, SMALLEST_PX, WINDOW_PX
 from edgekit.lines.design import MAX_PAGE_PX, Design
 from edgekit.lines.hbop import SIZE_PX
 from edgekit.lines.ink import darkness
@@ -34,11 +34,12 @@ def design_for_pages(
     numbers = np.concatenate([numbers for _, _, numbers in shapes])
     sizes = np.sqrt(sides.prod(axis=1))
     small, typical, large = np.percentile(sizes, [5, 50, 98]).tolist()
-    zoom = min(max(1, 18 / small), 32 / small, 3, (_PAPER_PAGE_PX if paper_cells else MAX_PAGE_PX) / usual_px)
-    if small * zoom < 8:
+    longest_px = page_px or (_PAPER_PAGE_PX if paper_cells else MAX_PAGE_PX)
+    zoom = min(max(1, 18 / small), 32 / small, 3, longest_px / usual_px)
+    if small * zoom < SMALLEST_PX:
         raise InputError(
             f"boxes of {small:.2g} px are too small for pages of {usual_px:.0f} px; "
-            "give boxes in pixels, and cut very large sheets into parts"
+            "give boxes in pixels, raise --page-px, or cut very large sheets into parts"
         )
     page_px = page_px or max(64, round(usual_px * zoom))
     if not paper_cells:

@@ -122,3 +122,9 @@ def test_command_prints_the_values_and_names_bad_files(edgekit, tmp_path):
         "hbop": pytest.approx(HbopExtractor().describe(tangle(2)).tolist(), abs=1e-6),
     }
     assert len(json.loads(edgekit("hbop", tmp_path / "a.png", "--json", "--cells", 7).stdout)["hbop"]) == 392
+
+
+def test_hairlines_of_a_long_strip_survive():
+    strip = drawings.blank(140, 1200)
+    strip[:, 121::241] = 0
+    assert HbopExtractor().describe(strip).reshape(25, 8)[:, 4].min() > 0.9
