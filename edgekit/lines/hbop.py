@@ -44,11 +44,12 @@ def _neighbourhoods(lines: np.ndarray, block: int) -> tuple[np.ndarray, np.ndarr
 
 def thin_lines(grey: np.ndarray, size_px: int) -> np.ndarray:
     """The picture's lines, at `size_px` square. Ink is found at a finer size, where hairlines still show."""
-    finer = max(1, min(_FINEST, min(grey.shape) // size_px))
-    dark = cv2.dilate(
-        darkness(grey, (size_px * finer,) * 2), np.ones((finer, finer), np.uint8), anchor=(0, 0)
-    )
-    return thin(dark[::finer, ::finer] > INK_LEVEL)
+    # Both axes shrink alike, or the lines of one direction would fade beside those of the other.
+    scale = min(1 / size_px, _FINEST / grey.size**0.5)
+    down, across = (max(1, min(16, round(side * scale))) for side in grey.shape)
+    dark = darkness(grey, (size_px * across, size_px * down))
+    dark = cv2.dilate(dark, np.ones((down, across), np.uint8), anchor=(0, 0))
+    return thin(dark[::down, ::across] > INK_LEVEL)
 
 
 def cell_edges(size_px: int | np.ndarray, cells: int) -> np.ndarray:

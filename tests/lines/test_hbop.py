@@ -124,7 +124,9 @@ def test_command_prints_the_values_and_names_bad_files(edgekit, tmp_path):
     assert len(json.loads(edgekit("hbop", tmp_path / "a.png", "--json", "--cells", 7).stdout)["hbop"]) == 392
 
 
-def test_hairlines_of_a_long_strip_survive():
-    strip = drawings.blank(140, 1200)
-    strip[:, 121::241] = 0
-    assert HbopExtractor().describe(strip).reshape(25, 8)[:, 4].min() > 0.9
+@pytest.mark.parametrize("shape", [(140, 1200), (1080, 1920), (290, 800), (200, 2000), (400, 3000)])
+def test_hairlines_of_both_directions_survive_in_an_oblong(shape):
+    page = drawings.blank(*shape)
+    page[shape[0] // 2] = page[:, shape[1] // 10 :: shape[1] // 5 + 1] = 0
+    cells = HbopExtractor().describe(page).reshape(5, 5, 8)
+    assert min(cells[..., 4].min(), cells[2, :, 0].min()) > 0.3
