@@ -41,7 +41,7 @@ def decode(output: np.ndarray, thresholds: dict[str, float]) -> tuple[np.ndarray
     labels = cv2.connectedComponents(in_core.view(np.uint8), connectivity=4)[1].ravel()[where]
     order = labels.argsort(kind="stable")
     y, x = np.divmod(where[order], 2 * columns)
-    line = labels[order] - 1
+    line = labels[order].astype(np.intp) - 1
     sizes = np.bincount(line)
     starts = sizes.cumsum() - sizes
     values = cells[y >> 1, x >> 1, y & 1, x & 1]
