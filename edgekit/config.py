@@ -149,8 +149,11 @@ def with_settings(config: Config | None, table: dict[str, Any], name: str = "opt
 def _anchored(config: Config, folder: Path) -> Config:
     """Makes paths count from the file's folder, since a service starts in some other one."""
 
+    def locate(path: str) -> Path:
+        return folder / os.path.expanduser(path)  # noqa: PTH111 (Path's own raises for an unknown user)
+
     def anchor(section: Any, *keys: str) -> Any:
-        paths = {key: folder / Path(value).expanduser() for key in keys if (value := getattr(section, key))}
+        paths = {key: locate(value) for key in keys if (value := getattr(section, key))}
         # A model may also be a shipped name.
         kept = {key: str(path) for key, path in paths.items() if key != "model" or os.access(path, os.F_OK)}
         return replace(section, **kept)
@@ -165,7 +168,7 @@ def _anchored(config: Config, folder: Path) -> Config:
         mqtt=anchor(config.mqtt, "ca_file"),
         alerts=replace(
             config.alerts,
-            pictures=tuple(str(folder / Path(path).expanduser()) for path in config.alerts.pictures),
+            pictures=tuple(str(locate(path)) for path in config.alerts.pictures),
         ),
     )
 

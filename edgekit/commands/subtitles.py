@@ -72,6 +72,8 @@ def command(
         tell(problem + (f"; {output} has the {len(cues)} cues up to there" if cues else ""))
         raise typer.Exit(128 + stop.number if stop.number else 1)
     tell(f"{output}: {len(cues)} cue{'' if len(cues) == 1 else 's'}")
+    if others := len(finder.lines) - len(lines):
+        tell(f"Lines taken for logos or straps, and left out: {others}. --all keeps them.")
     if unread := sum(line.text is None for line in lines):
         tell(f"Unread lines left out: {unread}. For another script, name its recogniser in reading.model.")
     if finder.video.damaged_packets:

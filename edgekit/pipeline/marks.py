@@ -3,13 +3,12 @@
 import re
 from collections import deque
 from collections.abc import Callable
-from itertools import count
 from pathlib import Path
 
 import numpy as np
 
 from edgekit.boxes import Box, draw_boxes
-from edgekit.pictures import write_picture
+from edgekit.pictures import claim_jpeg_path, write_picture
 from edgekit.sources.frames import Frame
 
 KEPT_LIVE_PICTURES = 500
@@ -27,23 +26,12 @@ class Marks:
         self.save(f"{name}-{frame.time_s:09.2f}s", frame.bgr(), boxes)
 
     def save(self, name: str, image: np.ndarray, boxes: list[Box]) -> None:
-        path = self._claim(name[-60:])
+        path = claim_jpeg_path(self._folder, name[-60:])
         write_picture(path, draw_boxes(image, [(box, "") for box in boxes]))
         if self._written is not None:
             self._written.append(path)
             if len(self._written) > KEPT_LIVE_PICTURES:
                 self._written.popleft().unlink(missing_ok=True)
-
-    def _claim(self, name: str) -> Path:
-        """A name that nothing has yet: the folder may hold the originals."""
-        for copy in count(1):
-            path = self._folder / f"{name}{'' if copy == 1 else f'-{copy}'}.jpg"
-            try:
-                path.touch(exist_ok=False)
-            except FileExistsError:
-                continue
-            break
-        return path
 
 
 class ContactSheet:

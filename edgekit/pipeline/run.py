@@ -64,7 +64,11 @@ class Run:
                     config.data, config.sync, frame_rate=lambda: self.frame_rate, on_notice=listener.notice
                 ),
                 Writer(
-                    config.data, config.storage, on_stored=self._on_stored, on_notice=listener.notice
+                    config.data,
+                    config.storage,
+                    on_stored=self._on_stored,
+                    on_notice=listener.notice,
+                    prompt_text=bool(config.alerts.words),
                 ) as writer,
             ):
                 self._writer = writer

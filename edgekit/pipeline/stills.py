@@ -81,4 +81,6 @@ def describe_still(path: str, models: Models, marks: Marks | None) -> Still:
     if marks:
         marks.save(Path(path).stem, image, [caption.box for caption in found])
     fields = models.describe_view(picture.pixels) | models.describe_lines(image)
+    if models.lines and not corners:  # decoded as `edgekit lines` does it
+        image = pictures.read_picture(path, enough_px=models.lines.design.page_px, grey=True).pixels
     return Still(fields | models.find_objects(image, (picture.width, picture.height)), captions)

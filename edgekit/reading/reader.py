@@ -134,7 +134,7 @@ class SourceReader:
         self._unread: deque[bool] = deque(maxlen=8)
 
     def read(self, image: np.ndarray, box: Box) -> Reading:
-        reading = self._reader.read(image, box, wary=sum(self._unread) >= max(2, 0.6 * len(self._unread)))
+        reading = self._reader.read(image, box, wary=sum(self._unread) >= max(3, 0.6 * len(self._unread)))
         self._unread.append(reading.text is None)
         return reading
 

@@ -92,9 +92,12 @@ class Connection:
                     if self._closed.is_set():
                         break
                     self._queue(packet)
-        except Exception as error:
+        except InputError as error:
             # Without its traceback, which would keep the connection's buffers alive in a cycle.
             ended = error.with_traceback(None)
+        except Exception as error:
+            # No oddity of a stream may end a run. Only the type is told, as the message may hold the address.
+            ended = InputError(f"cannot be read ({type(error).__name__})")
         with self._changed:
             self.ended = ended
             self._changed.notify()

@@ -4,6 +4,7 @@ A frame stays in the decoder's YUV planes. Most frames are only ever looked at i
 demand, for the size or the part that is wanted.
 """
 
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
@@ -23,6 +24,11 @@ TRACKING_PIXELS = 1_000_000
 ANY_METADATA: dict[str, Any] = (
     {"metadata_errors": "replace"} if int(av.__version__.split(".")[0]) < 19 else {}
 )
+
+FOLLOW_PROGRAMME = {"merge_pmt_versions": "1"}
+"""A broadcast may move its video to another PID, which FFmpeg would otherwise take for a new stream."""
+# One set of options goes to every kind of file and stream, and each takes those that it knows.
+warnings.filterwarnings("ignore", message=r"The \w+ did not use these options")
 
 Size = tuple[int, int]
 Corners = Sequence[tuple[float, float]]

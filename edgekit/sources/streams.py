@@ -10,7 +10,7 @@ from edgekit.config import CaptureConfig
 from edgekit.errors import InputError
 from edgekit.sources.addresses import STREAM_SCHEMES, escaped
 from edgekit.sources.connection import Connection, RefusedError
-from edgekit.sources.frames import ANY_METADATA, pixel_aspect
+from edgekit.sources.frames import ANY_METADATA, FOLLOW_PROGRAMME, pixel_aspect
 
 OPEN_TIMEOUT_S = 8.0
 
@@ -28,6 +28,7 @@ class StreamConnection(Connection):
 
     def _packets(self) -> Generator[av.Packet, None, None]:
         options = {
+            **FOLLOW_PROGRAMME,
             "rtsp_transport": self._capture.transport,
             "allowed_media_types": "video",
             "analyzeduration": "500000",

@@ -13,6 +13,7 @@ from av.stream import Disposition
 from edgekit.errors import InputError
 from edgekit.sources.frames import (
     ANY_METADATA,
+    FOLLOW_PROGRAMME,
     MAX_FRAME_PIXELS,
     Corners,
     Decoded,
@@ -186,7 +187,7 @@ def _open(path: Path, name: str) -> av.container.InputContainer:
         if path.is_file() and not path.stat().st_size:
             raise InputError(f"{name}: the file is empty")
         # Without "file:", FFmpeg would take what comes before a colon in the name for a protocol.
-        return av.open(f"file:{path}", **ANY_METADATA)
+        return av.open(f"file:{path}", container_options=FOLLOW_PROGRAMME, **ANY_METADATA)
     except OSError as error:
         raise InputError(f"{name}: {error.strerror}") from error
     except av.FFmpegError as error:

@@ -48,7 +48,9 @@ def choose_subtitles(lines: Sequence[Line], size: Size) -> list[Line]:
         )
         if near and (aligned or _is_centred(line, size)):
             return 0.4 < scale < 2.5
-        if _is_in_corner(line, size) or not _letters(line) or repeats[_gist(line)] > MAX_REPEATS:
+        # Subtitles for the deaf may stand under whoever speaks, at one end of their row.
+        cornered = _is_in_corner(line, size) and not (near and passed <= 0)
+        if cornered or not _letters(line) or repeats[_gist(line)] > MAX_REPEATS:
             return False
         return 0.6 < scale < 1.6 if _is_centred(line, size) else 0.8 < scale < 1.25 and passed < 2
 

@@ -55,7 +55,7 @@ def _rejoined(lines: Sequence[Line]) -> list[Line]:
     joined: list[Line] = []
     latest: dict[str, Line] = {}
     for line in lines:
-        words = "".join(filter(str.isalnum, line.text or ""))
+        words = "".join((line.text or "").split())
         last = latest.get(words)
         if last and line.start_s - last.end_s < REJOIN_S and ious([last.box], [line.box])[0, 0] > 0.5:
             last.end_s = max(last.end_s, line.end_s)

@@ -15,6 +15,8 @@ SETTLE_S = 0.3
 RESTLESS_S = 2.0
 """After a cut, a view that never comes to rest is taken as it is after this long."""
 CHECK_S = 0.15
+SLIDE_S = 0.9
+"""A frame that is held this long has settled by itself."""
 
 
 def _thumbnail(plane: np.ndarray, width: int) -> np.ndarray:
@@ -62,12 +64,15 @@ class ShotTracker:
         now_s, small = frame.time_s, _thumbnail(frame.grey, 48)
         moved = np.inf if self._previous is None else distance(self._previous, small)
         # In a whip pan every frame is far from the last, and none is a cut.
-        is_new, self._moved = moved > max(CUT, 2 * self._moved), min(moved, 1)
+        is_slide = frame.end_s - now_s > SLIDE_S
+        is_new, self._moved = moved > max(CUT, 0 if is_slide else 2 * self._moved), min(moved, 1)
         if is_new:
             self._cut_s = self._still_since_s = self._checked_s = now_s
             self._left_s = now_s if self._left_s is None else self._left_s
             self._checked = small
         self._previous = small
+        if is_new and is_slide:
+            return self._settle(frame, small)
         if now_s - self._checked_s < CHECK_S or self._checked is None:
             return []
         if distance(self._checked, small) > STILL:

@@ -124,3 +124,12 @@ def test_a_logo_alone_is_no_subtitle_and_a_line_moved_to_the_top_is():
     assert choose_subtitles([Line(0, 9, (1100, 30, 150, 36), "NEWS")], SIZE) == []
     lines = [*DIALOGUE, Line(24, 26, TOP, "Out of the way")]
     assert choose_subtitles(lines, SIZE) == lines
+
+
+def test_lines_that_differ_only_in_a_sign_stay_apart():
+    assert len(shown([Line(0, 1, LOWER, "It is -5"), Line(1, 2, LOWER, "It is +5")])) == 2
+
+
+def test_a_line_under_its_speaker_is_a_subtitle():
+    lines = [*DIALOGUE, Line(24, 26, (60, 645, 300, 36), "Over here")]
+    assert choose_subtitles(lines, SIZE) == lines

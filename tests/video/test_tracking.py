@@ -199,3 +199,9 @@ def test_whatever_a_detector_says_each_caption_begins_is_read_and_ends(width, he
         assert 0 <= track.start_s < track.end_s <= 1.6
         image, box = track.picture()
         assert cut(image, box).size and track.box[0] + track.box[2] <= width
+
+
+def test_a_slideshow_of_single_frames_gives_a_shot_for_each(clip):
+    tracker = ShotTracker()
+    slides = VideoFile(clip([], 3, scenery(cuts=(1, 2)), fps=1))
+    assert {shot.start_s for frame in slides for shot in tracker.feed(frame)} == {0, 1, 2}

@@ -158,3 +158,12 @@ def test_a_program_that_leaves_a_video_half_read_can_exit(two_cues):
         "import sys, edgekit.sources.video_file as v; frames = iter(v.VideoFile(sys.argv[1])); next(frames)"
     )
     assert subprocess.run([sys.executable, "-c", code, two_cues], timeout=60).returncode == 0
+
+
+def test_a_broadcast_that_moves_its_video_to_another_pid_is_followed(convert, tmp_path):
+    parts = (
+        convert("a.ts", f"{X264} -s 128x72 -vf loop=3:75,setpts=N/25/TB"),
+        convert("b.ts", f"{X264} -s 128x72 -mpegts_start_pid 0x200"),
+    )
+    (joined := tmp_path / "joined.ts").write_bytes(b"".join(part.read_bytes() for part in parts))
+    assert sum(1 for _ in VideoFile(joined)) == 375
