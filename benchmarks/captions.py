@@ -35,7 +35,9 @@ def small():
 
     def boxes(pixels):
         found = detect(pixels)
-        return [] if found is None else [(*corners.min(axis=0), *np.ptp(corners, axis=0)) for corners in found]
+        return (
+            [] if found is None else [(*corners.min(axis=0), *np.ptp(corners, axis=0)) for corners in found]
+        )
 
     return detect, boxes, len(files("rapidocr").joinpath("models/PP-OCRv6_det_small.onnx").read_bytes())
 
@@ -79,7 +81,9 @@ def main(labels):
         for frame in frames:
             scores.add(frame, boxes(frame.pixels))
         ratios = [times_ms[f"PP-OCRv6 {peer}"] / times_ms[name] for peer in ("small", "tiny")]
-        rows.append([name, *list(scores.summary().values())[1:], times_ms[name], *ratios, size / 1e6 if size else "–"])
+        rows.append(
+            [name, *list(scores.summary().values())[1:], times_ms[name], *ratios, size / 1e6 if size else "–"]
+        )
     accuracy = ["Precision", "Recall", "F", "F, caption frames", "False per free frame"]
     print_table(["Detector", *accuracy, "ms", "× small", "× tiny", "MB"], rows)
 
@@ -88,7 +92,9 @@ def main(labels):
     print_table(header, ([name, *(times[name] for times in by_size.values())] for name in calls))
 
     costs = {len(group): cost_of_edgekit("captions", *group) for group in (paths[:1], paths, paths * 10)}
-    print_table(["`edgekit captions`, files", "s", "Peak MB"], ([n, c.wall_s, c.peak_mb] for n, c in costs.items()))
+    print_table(
+        ["`edgekit captions`, files", "s", "Peak MB"], ([n, c.wall_s, c.peak_mb] for n, c in costs.items())
+    )
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
 """Scores detections against labelled boxes: one to one, greedily by IoU."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -35,7 +36,7 @@ def match(found: Boxes, truth: Boxes, ignored: Boxes = ()) -> Match:
     )
 
 
-def _share_inside(box: Boxes, regions: Boxes) -> float:
+def _share_inside(box: np.ndarray | Sequence[float], regions: Boxes) -> float:
     """Cuts the box along the regions' edges, so that area where regions overlap counts once."""
     x, y, width, height = np.asarray(box, float)
     rects = np.asarray(regions, float).reshape(-1, 4)

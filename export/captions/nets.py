@@ -16,6 +16,7 @@ class _PixelConv(nn.Conv2d):
         if self.training:
             return super().forward((pixels / 64).sub_(2).permute(0, 3, 1, 2))
         pixels = pixels.float().permute(0, 3, 1, 2)
+        assert self.bias is not None
         weight = self.weight / 64
         return functional.conv2d(pixels, weight, self.bias - 128 * weight.sum((1, 2, 3)), self.stride)
 

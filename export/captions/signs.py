@@ -8,6 +8,7 @@ import json
 import os
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import Any
 
 import cv2
 import numpy as np
@@ -29,7 +30,9 @@ def label_signs(paths: Sequence[str], output: Path, advance: Callable[[float], N
     from rapidocr import RapidOCR
 
     settings = {"limit_type": "max", "limit_side_len": 640, "unclip_ratio": 1.0}
-    finder = RapidOCR(params={"Global.log_level": "error"} | {f"Det.{k}": v for k, v in settings.items()})
+    finder: Any = RapidOCR(
+        params={"Global.log_level": "error"} | {f"Det.{k}": v for k, v in settings.items()}
+    )
     images, annotations = [], []
     for index, path in enumerate(paths):
         pixels = read_picture(path).pixels

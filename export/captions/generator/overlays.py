@@ -364,7 +364,7 @@ class Overlays:
             cv2.line(self.frame.pixels, (int(x), int(y)), (int(x + pitch * count), int(y)), dice.light(), 2)
 
 
-_PROGRAMMES = {
+_PROGRAMMES: dict[str, tuple[float, dict[str, list[float]]]] = {
     "none": (12, {}),
     "film": (27, {"subtitles": [1], "tag": [0.12], "columns": [0.06]}),
     "news": (
@@ -381,7 +381,7 @@ _PROGRAMMES = {
 
 def add_overlays(frame: Frame, dice: Dice, materials: Materials) -> None:
     overlays = Overlays(frame, dice, materials)
-    shares = {name: float(share) for name, (share, _) in _PROGRAMMES.items()}
+    shares = {name: share for name, (share, _) in _PROGRAMMES.items()}
     shares["social"] *= 5 if overlays.height > overlays.width else 1
     recipe = {**_PROGRAMMES[dice.weighted(shares)][1], "corner_logo": [0.35, 0.1], "ornament": [0.2]}
     for name, chances in recipe.items():

@@ -26,7 +26,7 @@ def _photo(dice: Dice, materials: Materials, width: int, height: int) -> Frame:
         zoom = float(np.clip(dice.scale(9, 45) / min(sign_width, sign_height), 0.7, 2.6))
         centre = x + sign_width / 2, y + sign_height / 2
         target = width * dice.uniform(0.15, 0.85), height * dice.uniform(0.1, 0.9)
-    transform = cv2.getRotationMatrix2D(centre, dice.gauss(0, 4) * dice.chance(0.6), zoom)
+    transform: np.ndarray = cv2.getRotationMatrix2D(centre, dice.gauss(0, 4) * dice.chance(0.6), zoom)
     transform[0, :2] *= dice.scale(0.85, 1.25) * (-1 if dice.chance(0.15 if photo.scene_text else 0.5) else 1)
     transform[:, 2] = target - transform[:, :2] @ centre
     pixels = cv2.warpAffine(photo.pixels, transform, (width, height), borderMode=cv2.BORDER_REFLECT)
@@ -103,7 +103,7 @@ def _sign_face(dice: Dice, materials: Materials, ground: np.ndarray) -> tuple[Fr
     width = int(max(size[0] for size in sizes) + 2 * margin_x)
     height = int(sum(size[1] + gap for size in sizes) - gap + 2 * margin_y)
     bare = dice.chance(0.4)
-    colour = mean_colour(ground, (0, 0, *ground.shape[1::-1])) if bare else dice.any_colour()
+    colour = mean_colour(ground, (0, 0, ground.shape[1], ground.shape[0])) if bare else dice.any_colour()
     sign, coverage = Frame(flat(width, height, colour)), flat(width, height, (0, 0, 0))
     look = variety_look(dice, colour) if dice.chance(0.07) else plain_look(dice, colour)
     y, centred = margin_y, dice.chance(0.6)
@@ -177,7 +177,7 @@ def _grade(pixels: np.ndarray, dice: Dice) -> np.ndarray:
     saturation = 0 if dice.chance(0.04) else dice.uniform(0.6, 1.6)
     mix = saturation * np.eye(3) + (1 - saturation) * np.array([0.114, 0.587, 0.299])
     mix = mix[dice.sample(range(3), 3)] if dice.chance(0.25) else mix
-    mix *= gain * (1 - max(lift, 0) / 255) * (0.88 + 0.24 * dice.array(3, 1))
+    mix = mix * gain * (1 - max(lift, 0) / 255) * (0.88 + 0.24 * dice.array(3, 1))
     pixels = cv2.transform(pixels, np.hstack([mix, np.full((3, 1), lift)]))
     if dice.chance(0.1):
         return cv2.GaussianBlur(pixels, (0, 0), dice.scale(0.6, 3))
