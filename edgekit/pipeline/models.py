@@ -25,6 +25,8 @@ Fields = dict[str, Any]
 THUMBNAIL_PX = 256
 CROP_THICKNESS_PX, CROP_LENGTH_PX = 32, 1600
 JPEG_QUALITY = 70
+THUMBNAIL_BYTES, CROP_BYTES = 7500, 3500
+"""These keep an hour of television within what the store promises to write to an SD card."""
 
 
 class Models:
@@ -65,13 +67,13 @@ class Models:
         """The style code and crop of a line in a picture."""
         crop = cut(image, widened(box, 0.15, 0.15, (image.shape[1], image.shape[0])))
         scale = min(CROP_THICKNESS_PX / thickness(box), CROP_LENGTH_PX / max(crop.shape))
-        return {"code": self.encoder.encode(crop), "picture": _as_jpeg(crop, scale)}
+        return {"code": self.encoder.encode(crop), "picture": _as_jpeg(crop, scale, CROP_BYTES)}
 
     def describe_view(self, image: np.ndarray) -> Fields:
         """The style code and thumbnail of a shot or picture."""
         return {
             "code": self.encoder.encode(image),
-            "picture": _as_jpeg(image, THUMBNAIL_PX / max(image.shape)),
+            "picture": _as_jpeg(image, THUMBNAIL_PX / max(image.shape), THUMBNAIL_BYTES),
         }
 
     def describe_lines(self, image: np.ndarray) -> Fields:
@@ -94,9 +96,12 @@ def load_reader(config: Config) -> reader.LineReader | None:
     )
 
 
-def _as_jpeg(image: np.ndarray, scale: float) -> bytes:
-    if scale < 1:
-        image = resized(image, (max(1, round(image.shape[1] * scale)), max(1, round(image.shape[0] * scale))))
-    return cv2.imencode(
-        ".jpg", image, [cv2.IMWRITE_JPEG_QUALITY, JPEG_QUALITY, cv2.IMWRITE_JPEG_OPTIMIZE, 1]
-    )[1].tobytes()
+def _as_jpeg(image: np.ndarray, scale: float, max_bytes: int) -> bytes:
+    scale = min(scale, 1)
+    settings = [cv2.IMWRITE_JPEG_QUALITY, JPEG_QUALITY, cv2.IMWRITE_JPEG_OPTIMIZE, 1]
+    while True:
+        size = max(1, round(image.shape[1] * scale)), max(1, round(image.shape[0] * scale))
+        jpeg = cv2.imencode(".jpg", resized(image, size), settings)[1].tobytes()
+        if len(jpeg) <= max_bytes:
+            return jpeg
+        scale *= 0.95 * (max_bytes / len(jpeg)) ** 0.5

@@ -10,8 +10,10 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from edgekit.cards import find_model
 from edgekit.config import Config
 from edgekit.pipeline.listener import Listener
+from edgekit.pipeline.models import Models
 from edgekit.pipeline.run import Run
 from edgekit.sources.demo import CUES
 from edgekit.store import Store
@@ -160,3 +162,10 @@ def test_a_listener_hears_of_every_frame_and_record(two_cues, tmp_path):
 def test_kill_9_loses_nothing_that_was_printed(tmp_path):
     tally = kill_rounds(tmp_path, 6)
     assert tally.after_printing >= 2 and (tally.lost, tally.damaged, tally.complaints) == (0, 0, 0)
+
+
+def test_the_noisiest_pictures_keep_to_their_byte_limits():
+    models = Models(Config(), find_model("style", "default"), None)
+    noise = np.random.default_rng(0).integers(0, 2, (256, 1600, 3), np.uint8) * 255
+    assert 3000 < len(models.describe_view(noise[:, :256])["picture"]) <= 7500
+    assert 1500 < len(models.describe_caption(noise, (10, 10, 1500, 32))["picture"]) <= 3500
