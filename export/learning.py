@@ -48,6 +48,14 @@ def checkpoint_of(folder: Path, *job: object) -> Path:
     return folder / f"{zlib.crc32(repr(job).encode()):08x}-{CHECKPOINT_NAME}"
 
 
+def mixed_precision(device: torch.device) -> torch.autocast:
+    """bfloat16, where the processor is faster at that. An older torch cannot tell, and keeps to float32."""
+    capabilities = getattr(torch.cpu, "get_capabilities", dict)()
+    return torch.autocast(
+        device.type, torch.bfloat16, device.type == "cuda" or bool(capabilities.get("avx512_bf16"))
+    )
+
+
 def save_weights(net: torch.nn.Module, path: Path) -> None:
     """Half precision, which is small enough to keep under version control and enough to train on from."""
     state = net.state_dict().items()

@@ -17,7 +17,7 @@ from edgekit_export.captions.generator.frames import make_frame
 from edgekit_export.captions.generator.materials import Materials
 from edgekit_export.captions.nets import Net
 from edgekit_export.captions.targets import make_targets
-from edgekit_export.learning import Plan
+from edgekit_export.learning import Plan, mixed_precision
 
 SIZES = {(640, 352): 0.62, (352, 640): 0.11, (544, 416): 0.14, (736, 320): 0.05, (480, 480): 0.08}
 """Working sizes of the usual aspects, and each one's share."""
@@ -93,10 +93,9 @@ def _batches(
 def losses(
     net: Net, materials: Materials, plan: Plan, device: torch.device, first_step: int
 ) -> Iterator[Tensor]:
-    """The net's loss on one batch after another, in bfloat16 where the processor is faster at that."""
-    fast_bfloat16 = device.type == "cuda" or bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+    """The net's loss on one batch after another."""
     batches = _batches(materials, plan.seed, first_step, plan.batch, device)
     while True:
-        with torch.autocast(device.type, torch.bfloat16, enabled=fast_bfloat16):
+        with mixed_precision(device):
             loss = net.loss(*next(batches))
         yield loss

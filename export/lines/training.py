@@ -11,7 +11,7 @@ from edgekit.lines import cells
 from edgekit.lines.design import Design
 from edgekit.lines.hbop import Voter
 from edgekit_export.graphs import from_torch
-from edgekit_export.learning import Plan, fit
+from edgekit_export.learning import Plan, fit, mixed_precision
 from edgekit_export.lines.examples import IGNORED, Page
 from edgekit_export.lines.nets import OUTPUT_RANGE, Folded, LineNet
 from edgekit_export.lines.sheets import Sheet, SheetMaker
@@ -86,11 +86,10 @@ def train_net(
     voter = Voter()
 
     def losses(device: torch.device, _: int) -> Iterator[torch.Tensor]:
-        fast_bfloat16 = device.type == "cuda" or bool(torch.cpu.get_capabilities().get("avx512_bf16"))
         while True:
             sheets = [maker.make() for _ in range(plan.batch)]
             upright = torch.tensor([not sheet.turned for sheet in sheets], device=device)
-            with torch.autocast(device.type, torch.bfloat16, enabled=fast_bfloat16):
+            with mixed_precision(device):
                 output = net(torch.from_numpy(_features(voter, sheets)).to(device), upright)
             targets = [make_targets(sheet.page, design, output.shape[1]) for sheet in sheets]
             kinds, boxes = map(np.stack, zip(*targets, strict=True))

@@ -163,7 +163,7 @@ def _add_sign(frame: Frame, dice: Dice, materials: Materials) -> None:
             centre = size[0] * dice.random(), size[1] * dice.uniform(0.5, 1.2)
             axes = size[0] * dice.scale(0.04, 0.45), size[1] * dice.uniform(1, 3)
             cv2.ellipse(in_front, (centre, axes, dice.gauss(0, 15)), 1, -1)
-        alpha *= 1 - cv2.blur(in_front, (3, 3))
+        alpha = alpha * (1 - cv2.blur(in_front, (3, 3)))
     paint(view, 0, 0, alpha.clip(0, 1), pixels)
     frame.scene_text += sign.moved(
         pixels, np.array([[1, 0, left], [0, 1, top], [0, 0, 1]]) @ transform
