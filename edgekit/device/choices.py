@@ -136,6 +136,8 @@ def _refuse_files_left_behind(config: Config) -> None:
     paths += [str(config.source)] if is_path(str(config.source)) else []
     for path in filter(None, [*paths, *(name for name in _models(config).values() if "/" in name)]):
         if not path.startswith("/") or re.match(_HIDDEN, path):
+            if re.search(":.*@", path):  # not shown, since it may hold a password
+                raise DeviceError("write a stream's address like rtsp://USER:PASSWORD@HOST/PATH")
             raise DeviceError(
                 f"{path}: flash does not copy this; give its full path on the device, outside /home,"
                 " /root and /tmp, which the service cannot see"

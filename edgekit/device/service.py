@@ -10,7 +10,7 @@ UNIT = "edgekit.service"
 WATCHING = "Watching"
 """The service's status text while frames arrive."""
 POLL_S = 1.0
-_PROPERTIES = "ActiveState,SubState,Result,StatusText,InvocationID"
+_PROPERTIES = "ActiveState,SubState,Result,StatusText,InvocationID,WatchdogUSec,WatchdogTimestampMonotonic"
 
 
 def run(*command: object, **options: object) -> str:
@@ -31,6 +31,8 @@ class State:
     """Changes with every start."""
     resting: bool = False
     """It has gone through a file or folder to the end, and will start again."""
+    fed: str | None = None
+    """Changes each time that it feeds its watchdog. None if the owner has turned that off."""
 
 
 class Service:
@@ -41,7 +43,8 @@ class Service:
         active = values.get("ActiveState") in ("active", "deactivating") and values.get("Result") == "success"
         resting = (values.get("SubState"), values.get("Result")) == ("auto-restart", "success")
         watching = active and values.get("StatusText") == WATCHING
-        return State(active, watching, values.get("InvocationID", ""), resting)
+        fed = None if values.get("WatchdogUSec") == "0" else values.get("WatchdogTimestampMonotonic")
+        return State(active, watching, values.get("InvocationID", ""), resting, fed)
 
     def stop(self) -> None:
         run("systemctl", "stop", UNIT)
@@ -57,7 +60,8 @@ class Service:
             self.start(wait=True)
         except DeviceError:
             raise DeviceError("its service did not start") from None
-        first, watched = self.state(), False
+        first = last = self.state()
+        watched = False
         end_s = time.monotonic() + trial_s
         while True:
             state = self.state()
@@ -66,8 +70,11 @@ class Service:
             if not state.active or state.invocation != first.invocation:
                 raise DeviceError("its service crashed or hung")
             watched |= state.watching
-            if (left_s := end_s - time.monotonic()) <= 0:
+            # It must feed its watchdog once more after the time is up. If it has hung, systemd ends it.
+            if time.monotonic() < end_s:
+                last = state
+            elif state.fed is None or state.fed != last.fed:
                 break
-            time.sleep(min(POLL_S, left_s))
+            time.sleep(POLL_S)
         if must_watch and not watched:
             raise DeviceError("it got no frames from the source")

@@ -22,7 +22,6 @@ from edgekit.device.service import Service, run
 from edgekit.device.signing import read_trusted_keys, verify
 
 TRIAL_S = 90.0
-"""Longer than a Pi's watchdog waits, so that a hang shows."""
 CHECK_TIMEOUT_S = 1800
 _GUARD = "edgekit-recover.service"
 # With the server among them, no update can cut a device off from the next one.

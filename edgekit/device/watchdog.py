@@ -8,6 +8,8 @@ from contextlib import suppress
 from edgekit.device.service import WATCHING
 from edgekit.pipeline.listener import Listener
 
+MAX_INTERVAL_S = 6.0
+
 
 class Watchdog(Listener):
     """Does nothing outside a service.
@@ -19,7 +21,7 @@ class Watchdog(Listener):
         # Taken out of the environment, which the camera's child processes inherit.
         address = os.environ.pop("NOTIFY_SOCKET", "")
         self._address = "\0" + address[1:] if address.startswith("@") else address
-        self._interval_s = int(os.environ.get("WATCHDOG_USEC", 0)) / 1e6 / 10
+        self._interval_s = min(int(os.environ.get("WATCHDOG_USEC", 0)) / 1e6 / 10, MAX_INTERVAL_S)
         self._due_s = 0.0
 
     def started(self) -> None:

@@ -113,4 +113,4 @@ def test_run_reports_to_systemd(edgekit, heard, tmp_path, monkeypatch):
     monkeypatch.setenv("WATCHDOG_USEC", "6000000000")
     Image.new("L", (64, 64)).save(tmp_path / "grey.png")
     edgekit("run", tmp_path / "grey.png", "--no-read", "--data", tmp_path / "store")
-    assert heard() == ["READY=1", "WATCHDOG=1"]
+    assert list(dict.fromkeys(heard())) == ["READY=1", "WATCHDOG=1"]

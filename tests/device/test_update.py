@@ -187,6 +187,17 @@ def test_a_restart_in_the_trial_fails_it(monkeypatch, states, cause):
         Service().prove(600, must_watch=True)
 
 
+@pytest.mark.parametrize("then", [State(True, True, "a", fed="2"), State(False, False, "a")])
+def test_a_trial_ends_only_with_a_sign_of_life(monkeypatch, then):
+    states = [State(True, True, "a", fed="1")] * 5 + [then]
+    monkeypatch.setattr("edgekit.device.service.POLL_S", 0)
+    monkeypatch.setattr(Service, "start", lambda *_, **__: None)
+    monkeypatch.setattr(Service, "state", lambda _: states.pop(0))
+    with nullcontext() if then.active else pytest.raises(DeviceError, match="hung"):
+        Service().prove(0, must_watch=True)
+    assert not states
+
+
 @pytest.mark.parametrize("result", ["success", "exit-code"])
 def test_finishing_a_folder_passes_the_trial_and_a_failure_does_not(monkeypatch, result):
     shown = f"ActiveState=activating\nSubState=auto-restart\nResult={result}\nInvocationID=a\n"
