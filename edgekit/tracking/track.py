@@ -13,8 +13,9 @@ from edgekit.tracking.ink import Ink, Verdict
 from edgekit.tracking.place import Place, cut, is_vertical, thickness, widened
 from edgekit.tracking.shots import is_cut
 
-PATIENCE_S = {Verdict.GONE: 0.07, Verdict.EDITED: 0.15}
-"""How long a verdict must stand. A flash, a damaged frame or a jerk in the picture does not split a line."""
+PATIENCE_S = {Verdict.GONE: 0.03, Verdict.EDITED: 0.15}
+"""How long a verdict must stand. A flash or a jerk in the picture does not split a line, but the two frames
+that subtitlers leave between cues do."""
 MAX_DRIFT_PX = 0.4
 BEST_FRAMES = 4
 KEPT_BOXES = 15

@@ -59,6 +59,11 @@ def test_cuts_behind_a_caption_do_not_split_it(clip, lines_of):
     assert lines_of(clip(texts, 110, scenery(cuts=(35, 70), pan_px=3))) == expected(texts)
 
 
+def test_the_same_words_after_a_gap_of_two_frames_are_a_new_caption(clip, lines_of):
+    texts = [Text("Say it again", 5, 20), Text("Say it again", 22, 40)]
+    assert lines_of(clip(texts, 45)) == expected(texts)
+
+
 def test_a_flash_does_not_split_a_caption(clip, lines_of):
     view = scenery()
     texts = [Text("Say cheese everybody", 5, 60)]
