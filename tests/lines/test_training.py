@@ -12,7 +12,7 @@ from edgekit.engine import Engine
 from edgekit.errors import InputError
 from edgekit.lines import cells
 from edgekit.lines.design import Design
-from edgekit_export.lines import boosting, shapes, sizing
+from edgekit_export.lines import boosting, commands, recipe, shapes, sizing
 from edgekit_export.lines.examples import IGNORED, Page, find_examples, read_pages
 from edgekit_export.lines.recipe import Settings, train_model
 from edgekit_export.lines.scoring import PageScores, score_crops
@@ -127,6 +127,23 @@ def test_scans_of_any_resolution_are_searched_at_one_size():
         return design.page_px, design.levels
 
     assert searched_px(1) == searched_px(6) == (800, 1)
+
+
+def test_a_smaller_page_size_scales_the_boxes_or_is_refused():
+    pages = [Page(np.empty((2000, 1), "u1"), np.array([[0, 0, 30, 30]]), np.array([0]))]
+    assert sizing.design_for_pages(pages, ["a"], page_px=1000).zoom == 0.5
+    with pytest.raises(InputError, match="raise --page-px"):
+        sizing.design_for_pages(pages, ["a"], page_px=600)
+
+
+def test_the_models_name_and_place_do_not_disturb_the_crops(tmp_path):
+    for folder in ("positive", "eye", "negative"):
+        (tmp_path / folder).mkdir()
+        cv2.imwrite(str(tmp_path / folder / "a.png"), drawings.blank(40))
+    material = recipe._from_crops(find_examples(tmp_path), Settings(paper=True), "eye")
+    assert (material.design.labels, len(material.positives)) == (["eye"], 2)
+    with pytest.raises(InputError, match="put the model outside"):
+        commands.train(tmp_path, tmp_path / "model")
 
 
 def test_generated_pages_suit_the_circles_model(tmp_path):
