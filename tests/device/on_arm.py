@@ -10,6 +10,7 @@ import re
 import shutil
 import subprocess
 import sys
+import zipfile
 from pathlib import Path
 
 import numpy as np
@@ -89,9 +90,9 @@ def make_root(root, suite, cpu):
     )
 
 
-def edgekit(*arguments):
+def edgekit(*arguments, cwd=None):
     command = [sys.executable, "-m", "edgekit", *map(str, arguments)]
-    return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
+    return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True, cwd=cwd).stdout
 
 
 def records(json_lines):
@@ -151,9 +152,13 @@ def main():
     work.mkdir(parents=True)
     os.environ |= {"XDG_CONFIG_HOME": str(work), "XDG_CACHE_HOME": str(work)}
     demo = {name: ["run", "demo", "--json", *words, "--data"] for name, words in BACKENDS.items()}
-    here = {name: records(edgekit(*demo[name], work / name)) for name in BACKENDS}
-    assert any(record["text"] for record in here["onnx"])
     print(edgekit("bundle", "--board", options.board, "-o", bundle := work / "edgekit.bundle"))
+    with zipfile.ZipFile(bundle) as archive:  # the checkout may change in the hour that this takes
+        archive.extractall(
+            code := work / "code", [name for name in archive.namelist() if name.startswith("edgekit")]
+        )
+    here = {name: records(edgekit(*demo[name], work / name, cwd=code)) for name in BACKENDS}
+    assert any(record["text"] for record in here["onnx"])
     for suite, cpu in (run.split(":") for run in options.runs):
         (folder := work / f"{suite}-{cpu}").mkdir()
         root = first_boot(folder, bundle, suite, cpu)
