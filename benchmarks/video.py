@@ -126,7 +126,7 @@ def files(options: argparse.Namespace, scratch: Path) -> None:
 
 def live(options: argparse.Namespace, scratch: Path) -> None:
     clip, port = scratch / "live.mp4", unused_port()
-    convert = "-vf fps=30 -c:v libx264 -preset veryfast -bf 0 -g 60 -b:v 5M"
+    convert = "-vf fps=30 -c:v libx264 -preset superfast -bf 0 -g 60 -b:v 5M"
     subprocess.run(
         ["ffmpeg", "-v", "error", "-i", _hd_clip(options, scratch), *convert.split(), clip], check=True
     )

@@ -40,6 +40,7 @@ def mediamtx(folder, port):
     ]
     settings = {"rtspAddress": f"127.0.0.1:{port}", "rtspTransports": ["tcp"], "authInternalUsers": users}
     settings |= dict.fromkeys(["rtmp", "hls", "webrtc", "srt"], False) | {"paths": {"live": {}}}
+    settings["readTimeout"] = "60s"  # or a stall would cost it its publisher
     (folder / "mediamtx.yml").write_text(json.dumps(settings))
     with _program("mediamtx", "mediamtx.yml", cwd=folder) as process:
         while True:
