@@ -57,9 +57,8 @@ def kill_rounds(folder, rounds, seed=0):
     dice, printed, lost = random.Random(seed), [], set()
     after_printing = damaged = complaints = 0
     for number in range(rounds):
-        if not number or dice.random() < 0.85:  # otherwise it takes up the file that was cut off
+        if fresh := number % 6 != 5:  # otherwise it takes up the file that was cut off
             os.link(clip, source := folder / f"{number}.h264")
-            fresh = True
         output.write_text(""), errors.write_text("")
         arguments = [source, "--data", data, "--json", "--no-read", "--threads", 1]
         process = context.Process(target=_run, args=(arguments, output, errors))
@@ -72,7 +71,7 @@ def kill_rounds(folder, rounds, seed=0):
         assert process.is_alive(), errors.read_text()
         process.kill()
         process.join()
-        shown, fresh = [json.loads(line) for line in output.read_text().split("\n")[:-1]], False
+        shown = [json.loads(line) for line in output.read_text().split("\n")[:-1]]
         printed += shown
         after_printing += bool(shown)
         complaints += bool(errors.read_text())

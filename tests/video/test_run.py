@@ -161,7 +161,7 @@ def test_a_listener_hears_of_every_frame_and_record(two_cues, tmp_path):
 
 def test_kill_9_loses_nothing_that_was_printed(tmp_path):
     tally = kill_rounds(tmp_path, 6)
-    assert tally.after_printing >= 2 and (tally.lost, tally.damaged, tally.complaints) == (0, 0, 0)
+    assert tally.after_printing >= 4 and (tally.lost, tally.damaged, tally.complaints) == (0, 0, 0)
 
 
 def test_the_noisiest_pictures_keep_to_their_byte_limits():
