@@ -29,7 +29,7 @@ class Drive(msgspec.Struct, frozen=True):
     tran: str | None = None
     ro: bool = False
     mountpoint: str | None = None
-    children: list["Drive"] = []
+    children: "list[Drive]" = []  # Python 3.10 resolves no string inside list[]
 
     @property
     def title(self) -> str:
