@@ -4,6 +4,8 @@ For each cell of 4×4 pixels the net gives six values from 0 to 1: whether the c
 line, whether that line is an overlay, and the distances to the line's left, top, right and bottom edges.
 """
 
+from functools import lru_cache
+
 import cv2
 import numpy as np
 
@@ -27,28 +29,36 @@ def as_input(frames: np.ndarray) -> np.ndarray:
     return frames.reshape(len(frames), frames.shape[1], -1, 3 * CELL_PX)
 
 
+@lru_cache(maxsize=8)
+def _cell_places(rows: int, columns: int) -> np.ndarray:
+    """Where each cell of the net's output lies in the frame's cells, counted row by row."""
+    return np.arange(4 * rows * columns).reshape(rows, 2, columns, 2).transpose(0, 2, 1, 3).ravel()
+
+
 def decode(output: np.ndarray, thresholds: dict[str, float]) -> tuple[np.ndarray, np.ndarray]:
     """Returns the left, top, right and bottom of each line, and its score.
 
     `output` is H/8 × W/8 × 24: each position holds its 2×2 cells.
     """
     rows, columns = output.shape[:2]
-    cells = output.reshape(rows, columns, 2, 2, CELL_VALUES)
-    in_core = (cells[..., CORE] > thresholds["core"]).transpose(0, 2, 1, 3).reshape(2 * rows, 2 * columns)
-    where = np.flatnonzero(in_core)
-    if not len(where):
+    cells = output.reshape(-1, CELL_VALUES)
+    found = np.flatnonzero(cells[:, CORE] > thresholds["core"])
+    if not len(found):
         return np.empty((0, 4)), np.empty(0)
-    labels = cv2.connectedComponents(in_core.view(np.uint8), connectivity=4)[1].ravel()[where]
+    where = _cell_places(rows, columns)[found]
+    in_core = np.zeros((2 * rows, 2 * columns), np.uint8)
+    in_core.ravel()[where] = 1
+    labels = cv2.connectedComponents(in_core, connectivity=4)[1].ravel()[where]
     order = labels.argsort(kind="stable")
     y, x = np.divmod(where[order], 2 * columns)
     line = labels[order].astype(np.intp) - 1
     sizes = np.bincount(line)
     starts = sizes.cumsum() - sizes
-    values = cells[y >> 1, x >> 1, y & 1, x & 1]
+    values = cells.take(found[order], axis=0)
     scores = np.add.reduceat(values[:, CORE] * values[:, OVERLAY], starts) / sizes
     # Only the two outermost layers of a core vote on an edge: the rest cannot see that far.
     outward_px = (np.column_stack([x, y, x, y]) + 0.5) * (CELL_PX * _OUTWARD)
-    near = outward_px >= np.maximum.reduceat(outward_px, starts)[line] - CELL_PX
+    near = outward_px >= np.maximum.reduceat(outward_px, starts).take(line, axis=0) - CELL_PX
     votes_px = outward_px + np.expm1(values[:, EDGES] * _LOG_RANGE)
     weights = near * values[:, CORE, None]
     edges = np.add.reduceat(votes_px * weights, starts) / np.add.reduceat(weights, starts) * _OUTWARD
