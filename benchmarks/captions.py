@@ -66,7 +66,7 @@ def main(labels):
     paths, frames = zip(*labelled_frames(labels), strict=True)
     pictures = [frame.pixels for frame in frames]
     sizes = [(320, 180), (1280, 720), (1920, 1080), (3840, 2160)]
-    resized = {size: [cv2.resize(pixels, size) for pixels in pictures[2:10]] for size in sizes}
+    resized = {size: [cv2.resize(pixels, size) for pixels in pictures[2:8]] for size in sizes}
     rivals = {
         f"{name}, {backend}": ours(name, backend)
         for name in shipped_names("captions")
@@ -75,7 +75,7 @@ def main(labels):
     rivals["PP-OCRv6 small"] = small()
     rivals["PP-OCRv6 tiny"] = tiny([*pictures, *(group[0] for group in resized.values())])
     calls = {name: rival[0] for name, rival in rivals.items()}
-    times_ms, rows = race(calls, pictures), []
+    times_ms, rows = race(calls, pictures, rounds=2), []
     for name, (_, boxes, size) in rivals.items():
         scores = Scores()
         for frame in frames:
@@ -87,7 +87,7 @@ def main(labels):
     accuracy = ["Precision", "Recall", "F", "F, caption frames", "False per free frame"]
     print_table(["Detector", *accuracy, "ms", "× small", "× tiny", "MB"], rows)
 
-    by_size = {size: race(calls, group) for size, group in resized.items()}
+    by_size = {size: race(calls, group, rounds=1) for size, group in resized.items()}
     header = ["ms at", *(f"{width}×{height}" for width, height in sizes)]
     print_table(header, ([name, *(times[name] for times in by_size.values())] for name in calls))
 

@@ -53,7 +53,7 @@ def shrink(image: np.ndarray, size: tuple[int, int]) -> np.ndarray:
 class CaptionDetector:
     """Finds captions, subtitles and straps, and leaves signs and other text in the scene alone.
 
-    `model` is a shipped name (`default` or `paper`) or a file. Use one detector per thread.
+    `model` is a shipped name (`default`, `fast` or `paper`) or a file. Use one detector per thread.
 
     >>> CaptionDetector(threads=1).detect(cv2.imread("frame.jpg"))
     [Caption(box=(412, 628, 455, 41), score=0.97)]

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from edgekit.captions.lines import as_input
-from edgekit.cards import Credit, Model
+from edgekit.cards import Card, Credit, Model
 from edgekit_export.captions.batches import SIZES
 from edgekit_export.captions.generator.dice import Dice
 from edgekit_export.captions.generator.frames import make_frame
@@ -14,12 +14,6 @@ from edgekit_export.captions.generator.materials import Materials
 from edgekit_export.captions.nets import LineNet, Net
 from edgekit_export.graphs import from_torch
 from edgekit_export.route import Graph, export_model
-
-LINE_PREPARATION = {"method": "lines", "area_px": 640 * 352}
-# At a smaller size, 20-pixel patches would join the lines of a two-line subtitle.
-PATCH_PREPARATION = {"method": "patches", "area_px": 1280 * 704}
-LINE_THRESHOLDS = {"score": 0.6, "core": 0.45}
-PATCH_THRESHOLDS = {"score": 0.5, "theta": 0.4}
 
 # Beyond ±6 a sigmoid moves by less than one of its own steps, so steps spent there would be lost.
 _LOGIT_RANGE = (-6.0, 6.0)
@@ -31,13 +25,17 @@ def export_net(
     materials: Materials,
     folder: Path,
     *,
+    like: Card,
     name: str,
     credits: Sequence[Credit],
     command: str,
     samples: int = 64,
     report: Callable[[str], None] = lambda line: None,
 ) -> Model:
-    """Calibrates int8 on `samples` generated frames, and checks the four files on others."""
+    """Calibrates int8 on `samples` generated frames, and checks the four files on others.
+
+    The working size and the thresholds are those of `like`.
+    """
     by_lines = isinstance(net, LineNet)
     dice = Dice("calibration")
 
@@ -56,8 +54,8 @@ def export_net(
         report,
         task="captions",
         name=name,
-        preparation=LINE_PREPARATION if by_lines else PATCH_PREPARATION,
-        thresholds=LINE_THRESHOLDS if by_lines else PATCH_THRESHOLDS,
+        preparation=like.preparation,
+        thresholds=like.thresholds,
         training_data=list(credits),
         command=command,
     )

@@ -68,7 +68,15 @@ def train_model(
     samples = min(64, 4 * plan.steps)
     name = folder.resolve().name
     export_net(
-        net, materials, folder, name=name, credits=credits, command=command, samples=samples, report=report
+        net,
+        materials,
+        folder,
+        like=start.card,
+        name=name,
+        credits=credits,
+        command=command,
+        samples=samples,
+        report=report,
     )
     checkpoint.unlink(missing_ok=True)
     return find_model("captions", folder.resolve())

@@ -39,9 +39,10 @@ def test_each_line_gets_one_tight_box(backend, size):
     assert (np.diag(ious(found, boxes)) > 0.7).all()
 
 
-def test_the_papers_method_finds_a_subtitle():
+@pytest.mark.parametrize("model", ["fast", "paper"])
+def test_the_other_models_find_a_subtitle(model):
     frame, boxes = subtitled(1280, 720, ["Where were you last night?"])
-    assert ious([caption.box for caption in CaptionDetector("paper").detect(frame)], boxes).max() > 0.5
+    assert ious([caption.box for caption in CaptionDetector(model).detect(frame)], boxes).max() > 0.5
 
 
 @pytest.mark.parametrize("model", ["default", "paper"])
