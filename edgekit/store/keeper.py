@@ -187,7 +187,8 @@ class Keeper:
                 return False
         with self._transaction():
             blocks.save(self.tables.connection, block)
-        return bool(self._unpacked)
+        # More blocks may have filled since the list was made, and nobody packs them after the close.
+        return closing or bool(self._unpacked)
 
     @contextmanager
     def _transaction(self) -> Iterator[None]:
