@@ -50,7 +50,7 @@ def checkpoint_of(folder: Path, *job: object) -> Path:
 
 def mixed_precision(device: torch.device) -> torch.autocast:
     """bfloat16, where the processor is faster at that. An older torch cannot tell, and keeps to float32."""
-    capabilities = getattr(torch.cpu, "get_capabilities", dict)()
+    capabilities: dict[str, object] = getattr(torch.cpu, "get_capabilities", dict)()
     return torch.autocast(
         device.type, torch.bfloat16, device.type == "cuda" or bool(capabilities.get("avx512_bf16"))
     )
