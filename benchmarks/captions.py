@@ -75,7 +75,7 @@ def main(labels):
     rivals["PP-OCRv6 small"] = small()
     rivals["PP-OCRv6 tiny"] = tiny([*pictures, *(group[0] for group in resized.values())])
     calls = {name: rival[0] for name, rival in rivals.items()}
-    times_ms, rows = race(calls, pictures, rounds=2), []
+    times_ms, rows = race(calls, pictures, rounds=3), []
     for name, (_, boxes, size) in rivals.items():
         scores = Scores()
         for frame in frames:
