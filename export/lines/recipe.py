@@ -1,6 +1,5 @@
 """A whole training job: from crops or pages to an exported line detector."""
 
-import zlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -135,11 +134,10 @@ def _descend(
     )
     plan = learning.Plan(steps, 8, 2e-3 if settings.start else 6e-3, settings.seed, settings.minutes)
     folder.mkdir(parents=True, exist_ok=True)
-    # Named after the data, so that a job never goes on from one that had other labels or boxes.
     data = msgspec.json.encode(
         [design, len(material.positives), [page.boxes.tolist() for page in material.pages]]
     )
-    checkpoint = folder / f"{zlib.crc32(data):08x}-{learning.CHECKPOINT_NAME}"
+    checkpoint = learning.checkpoint_of(folder, data)
     training.train_net(net, design, maker, plan, checkpoint, report)
 
     def finish() -> None:
