@@ -34,7 +34,7 @@ def _contrast(values: Tensor, same: Tensor, other: Tensor) -> Tensor:
 
 def loss_of(net: StyleNet, batch: Batch) -> Tensor:
     """Of the whole code, and of each part alone, since a search may weigh either part down."""
-    with torch.autocast("cuda", torch.bfloat16, enabled=batch.pictures.is_cuda):
+    with learning.mixed_precision(batch.pictures.device):
         line, colour = net(batch.pictures)
     same_lines, same_look = (labels[:, None] == labels for labels in (batch.lines, batch.looks))
     # A recolouring may be too slight to see, so it is never asked to differ from its original.
