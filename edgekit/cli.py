@@ -4,6 +4,8 @@ Each public module of a commands package is the command of that name. It defines
 `typer.Typer`, and imports the library inside it, so that `--help` loads no model runtime.
 """
 
+import atexit
+import gc
 import io
 import os
 import pkgutil
@@ -65,4 +67,6 @@ def run_app(program: str, package: str) -> None:
 def main() -> None:
     # numpy's BLAS would start a thread per core on import, for work that edgekit never gives it.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Python would search every module's objects for cycles as it exits: a fifth of a short command's time.
+    atexit.register(gc.freeze)
     run_app("edgekit", "edgekit.commands")
