@@ -23,14 +23,17 @@ class Watchdog(Listener):
         self._address = "\0" + address[1:] if address.startswith("@") else address
         self._interval_s = min(int(os.environ.get("WATCHDOG_USEC", 0)) / 1e6 / 10, MAX_INTERVAL_S)
         self._due_s = 0.0
+        # A run can be alive before it is ready, while it waits for room on the disk.
+        self._sign_of_life = f"EXTEND_TIMEOUT_USEC={10 * MAX_INTERVAL_S * 1e6:.0f}"
 
     def started(self) -> None:
         self._send("READY=1")
+        self._sign_of_life, self._due_s = "WATCHDOG=1", 0.0
 
     def alive(self) -> None:
         if self._interval_s and (now_s := time.monotonic()) >= self._due_s:
             self._due_s = now_s + self._interval_s
-            self._send("WATCHDOG=1")
+            self._send(self._sign_of_life)
 
     def watching(self, seen: bool) -> None:
         self._send(f"STATUS={WATCHING if seen else 'Waiting for the source'}")

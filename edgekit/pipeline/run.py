@@ -69,6 +69,7 @@ class Run:
                     on_stored=self._on_stored,
                     on_notice=listener.notice,
                     prompt_text=bool(config.alerts.words),
+                    keep_waiting=self._wait_for_room,
                 ) as writer,
             ):
                 self._writer = writer
@@ -85,6 +86,11 @@ class Run:
                     self._run_live()
                 else:
                     self._run_files(files)
+
+    def _wait_for_room(self) -> bool:
+        """Nobody is there to start a live run again, and systemd must not take the wait for a hang."""
+        self._listener.alive()
+        return is_live(self.source) and not self.stop.is_set()
 
     def _run_files(self, files: list[str]) -> None:
         self._total = len(files)

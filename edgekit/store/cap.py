@@ -1,20 +1,36 @@
 """Keeps the store inside its size cap: old pictures go first, then records that the server has."""
 
 import shutil
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
 from edgekit.records import split_id
 from edgekit.store import blocks, summaries
 from edgekit.store.config import StorageConfig
-from edgekit.store.database import PAGE_BYTES, StoreFullError, transaction
+from edgekit.store.database import FILE_NAME, PAGE_BYTES, StoreFullError, transaction
 from edgekit.store.notes import SYNC_NAME, SyncNote, read_note
+from edgekit.store.reader import MODELS_FOLDER
+from edgekit.store.salvage import DAMAGED_FOLDER, damaged_copies
 from edgekit.store.tables import Tables
 
 DISK_RESERVE_BYTES = 256_000_000
 """A store larger than this stops growing, if it can, when its disk has no more than this left."""
+DAMAGED_GRACE_DAYS = 7
+"""For this long, the latest damaged database stays even above the cap: it may hold what salvage missed."""
 _STEP_ROWS = 64
+_MODEL_FILES, _DAMAGED_FILES = f"{MODELS_FOLDER}/*/*", f"{DAMAGED_FOLDER}/*/*"
+
+
+def size_of(folder: Path, patterns: Sequence[str] = (f"{FILE_NAME}*", _MODEL_FILES, _DAMAGED_FILES)) -> int:
+    """The bytes that count towards a store's cap."""
+    total_bytes = 0
+    for path in (path for pattern in patterns for path in folder.glob(pattern)):
+        with suppress(FileNotFoundError):  # a writer may remove it meanwhile
+            total_bytes += path.stat().st_size
+    return total_bytes
 
 
 class Cap:
@@ -28,13 +44,29 @@ class Cap:
         log_bytes = min(cap_bytes // 8, 16 << 20)
         # The log can pass its limit by one transaction, and a transaction can pass its estimate.
         self.transaction_bytes = min(log_bytes // 4, 1 << 20)
-        self._budget_bytes = cap_bytes - min(cap_bytes * 3 // 8, 64 << 20)
+        self._reserve_bytes = min(cap_bytes * 3 // 8, 64 << 20)
+        self._room_bytes = cap_bytes - self._reserve_bytes
         self._connection.execute(f"PRAGMA wal_autocheckpoint = {log_bytes // PAGE_BYTES}")
         self._connection.execute(f"PRAGMA journal_size_limit = {log_bytes * 3 // 2}")
         self._sources_checked = False
+        self.count_other_files()
+
+    def count_other_files(self) -> None:
+        """The style models' copies and the damaged databases share the cap."""
+        # However many models a small store has had, they never cost it all of its records.
+        self._budget_bytes = max(
+            self._room_bytes - size_of(self._folder, [_MODEL_FILES]), self._room_bytes // 3
+        )
+        self._damaged_bytes = size_of(self._folder, [_DAMAGED_FILES])
 
     def make_room(self, needed_bytes: int) -> None:
         """Frees pages, which SQLite then uses again, until `needed_bytes` more fit."""
+        while (
+            self._damaged_bytes
+            and self._file_bytes() + self._damaged_bytes > self._budget_bytes - needed_bytes
+        ):
+            if not self._drop_damaged():
+                break
         while self._used_bytes() + needed_bytes > self._budget_bytes:
             with transaction(self._connection):
                 freed = self._drop_pictures() or self._drop_records(synced=True) or self._drop_sources()
@@ -53,7 +85,7 @@ class Cap:
 
     def shrink_file(self) -> None:
         """Gives space back after the cap was lowered."""
-        if self._tables.value("PRAGMA page_count") * PAGE_BYTES > self._budget_bytes + self.transaction_bytes:
+        if self._file_bytes() > self._budget_bytes + self._reserve_bytes // 4:
             self.make_room(0)
             self._connection.execute("PRAGMA temp_store = FILE")  # VACUUM makes a whole second copy
             self._connection.execute("VACUUM")
@@ -61,9 +93,10 @@ class Cap:
             self._connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")
 
     def _used_bytes(self) -> int:
-        return (
-            self._tables.value("PRAGMA page_count") - self._tables.value("PRAGMA freelist_count")
-        ) * PAGE_BYTES
+        return self._file_bytes() - self._tables.value("PRAGMA freelist_count") * PAGE_BYTES
+
+    def _file_bytes(self) -> int:
+        return self._tables.value("PRAGMA page_count") * PAGE_BYTES
 
     def _would_crowd_disk(self, needed_bytes: int) -> bool:
         return (
@@ -71,6 +104,16 @@ class Cap:
             and self._tables.value("PRAGMA freelist_count") * PAGE_BYTES < needed_bytes
             and shutil.disk_usage(self._folder).free < DISK_RESERVE_BYTES
         )
+
+    def _drop_damaged(self) -> bool:
+        copies = damaged_copies(self._folder)
+        if copies and time.time() < copies[-1].stat().st_mtime + DAMAGED_GRACE_DAYS * 86_400:
+            copies.pop()
+        if copies:
+            shutil.rmtree(copies[0])
+            self._tell_once(f"at its cap, so the damaged database in {copies[0]} was deleted")
+            self.count_other_files()
+        return bool(copies)
 
     def _drop_unsynced(self) -> int:
         with transaction(self._connection):

@@ -10,8 +10,8 @@ SERVER_FILE_NAME = "server.db"
 
 
 class StorageConfig(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    max_mb: Annotated[int, msgspec.Meta(ge=4, le=500_000)] = 8000
-    """The cap on the database and its log, in millions of bytes."""
+    max_mb: Annotated[int, msgspec.Meta(ge=16, le=500_000)] = 8000
+    """The cap on the database, its log and its style model, in millions of bytes."""
     when_full: Literal["pause", "drop-oldest"] = "pause"
     """What happens at the cap once only unsynced records are left."""
 

@@ -56,7 +56,8 @@ MIGRATIONS = [
     CREATE TABLE code_blocks (block INTEGER PRIMARY KEY, models BLOB, kinds BLOB, codes BLOB);
     CREATE TABLE summaries (
         block INTEGER PRIMARY KEY, captions INTEGER, shots INTEGER, pictures INTEGER,
-        first_ms INTEGER, last_ms INTEGER
+        first_ms INTEGER, last_ms INTEGER,
+        sole_source INTEGER             -- 0 where the block has several
     );
     CREATE INDEX spans ON records (kind) WHERE kind >= 64;
     CREATE UNIQUE INDEX records_by_change ON records (change);

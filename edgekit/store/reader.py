@@ -13,8 +13,8 @@ from edgekit.store import blocks
 from edgekit.store.config import data_folder
 from edgekit.store.database import FILE_NAME, StoreDamagedError, StoreError, explained, open_for_reading
 from edgekit.store.notes import CHECK_NAME, Checkpoint
-from edgekit.store.rows import PLAIN_COLUMNS, kind_and_time_conditions, source_condition, stored_records
-from edgekit.store.summaries import NO_NUMBER, number_condition
+from edgekit.store.rows import PLAIN_COLUMNS, kind_and_time_conditions, stored_records
+from edgekit.store.summaries import NO_NUMBER, number_condition, source_ids, wholly_wanted
 from edgekit.store.words import fts5_query
 
 if TYPE_CHECKING:
@@ -153,11 +153,12 @@ class Store:
             model_id = self.value(
                 "SELECT id FROM models WHERE identity = ?", [model or self.style_identity()]
             )
-            occupied = blocks.occupied(self._connection)
             # Blocks know each record's kind; any other condition needs the rows.
-            chosen = None if wanted == Filter(kinds=wanted.kinds) else self.numbers(wanted)
-            if chosen is not None:
-                occupied = np.unique(chosen // blocks.BLOCK_RECORDS).tolist()
+            whole = wholly_wanted(self._connection, wanted)
+            before = self.numbers(wanted, below=whole.start * blocks.BLOCK_RECORDS)
+            chosen = np.append(before, self.numbers(wanted, above=whole.stop * blocks.BLOCK_RECORDS - 1))
+            occupied = [block for block in blocks.occupied(self._connection) if block in whole]
+            occupied = sorted([*occupied, *np.unique(chosen // blocks.BLOCK_RECORDS).tolist()])
             kind_wanted = np.zeros(256, bool)
             kind_wanted[[KIND_NUMBERS[kind] for kind in wanted.kinds]] = True
             numbers = np.empty(len(occupied) * blocks.BLOCK_RECORDS, np.int64)
@@ -168,7 +169,7 @@ class Store:
                     np.frombuffer(b, np.uint8) for b in blocks.read(self._connection, block)
                 )
                 first = block * blocks.BLOCK_RECORDS
-                if chosen is None:
+                if block in whole:
                     slots = np.flatnonzero(kind_wanted[kinds])
                 else:
                     slots = chosen[slice(*chosen.searchsorted([first, first + blocks.BLOCK_RECORDS]))] - first
@@ -187,11 +188,11 @@ class Store:
             models = self.query("SELECT identity, id FROM models")
         return {identity: count for identity, model_id in models if (count := slots.count(model_id))}
 
-    def numbers(self, wanted: Filter) -> "np.ndarray":
+    def numbers(self, wanted: Filter, *, above: int = 0, below: int = NO_NUMBER) -> "np.ndarray":
         """The rising numbers of the records that are wanted."""
         import numpy as np
 
-        where, values = where_of(wanted)
+        where, values = where_of(wanted, above=above, below=below)
         listed = self.value(f"SELECT group_concat(number) FROM records WHERE {where}", values)
         return np.sort(np.fromstring(listed or "", np.int64, sep=","), kind="stable")
 
@@ -265,10 +266,12 @@ class Store:
 def where_of(wanted: Filter, *, above: int = 0, below: int = NO_NUMBER) -> tuple[str, list[Any]]:
     """A condition on `records` for those that are wanted, between two numbers, and its values."""
     conditions, values = kind_and_time_conditions(wanted)
-    conditions.append(number_condition(wanted, above, below))
+    bounds, names = number_condition(wanted, above, below)
+    conditions.append(bounds)
+    values += names
     if wanted.source is not None:
-        condition, names = source_condition("name", wanted.source, wanted.exact_source)
-        conditions.append(f"source IN (SELECT id FROM sources WHERE {condition})")
+        ids, names = source_ids(wanted)
+        conditions.append(f"source IN ({ids})")
         values += names
     if wanted.text is not None:
         conditions.append("number IN (SELECT rowid FROM words WHERE words MATCH ?)")

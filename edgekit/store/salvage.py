@@ -57,9 +57,8 @@ def finish_salvage(folder: Path) -> None:
     """Swaps a finished salvage in. Safe to repeat, since a power cut can fall between its renames."""
     if not (folder / _READY_NAME).exists():
         return
-    damaged = folder / DAMAGED_FOLDER
-    earlier = sorted(int(copy.name) for copy in damaged.glob("*") if copy.name.isdecimal())
-    aside = damaged / str(max(earlier, default=0) + 1)
+    earlier = damaged_copies(folder)
+    aside = folder / DAMAGED_FOLDER / str(int(earlier[-1].name) + 1 if earlier else 1)
     aside.mkdir(parents=True)
     for name in (f"{FILE_NAME}-shm", f"{FILE_NAME}-wal", FILE_NAME):
         with suppress(FileNotFoundError):
@@ -67,8 +66,14 @@ def finish_salvage(folder: Path) -> None:
     flush_to_disk(aside, folder)
     (folder / _READY_NAME).rename(folder / FILE_NAME)
     flush_to_disk(folder)
-    for number in earlier[: 1 - KEPT_COPIES]:
-        shutil.rmtree(damaged / str(number))
+    for copy in earlier[: 1 - KEPT_COPIES]:
+        shutil.rmtree(copy)
+
+
+def damaged_copies(folder: Path) -> list[Path]:
+    """The folders that hold a database which was set aside, oldest first."""
+    copies = (copy for copy in (folder / DAMAGED_FOLDER).glob("*") if copy.name.isdecimal())
+    return sorted(copies, key=lambda copy: int(copy.name))
 
 
 def _rebuild(connection: sqlite3.Connection, folder: Path) -> str:

@@ -6,8 +6,8 @@ from pathlib import Path
 import msgspec
 
 from edgekit.records import KIND_NUMBERS, format_utc
+from edgekit.store.cap import size_of
 from edgekit.store.config import StorageConfig
-from edgekit.store.database import FILE_NAME
 from edgekit.store.notes import (
     LOCK_NAME,
     SYNC_NAME,
@@ -61,7 +61,7 @@ def status_of(store: Store) -> Status:
         records=sum(kinds.values()),
         kinds=kinds,
         style_model=store.style_identity(),
-        size_bytes=sum(path.stat().st_size for path in folder.glob(f"{FILE_NAME}*")),
+        size_bytes=size_of(folder),
         max_bytes=(writer.max_mb or StorageConfig().max_mb) * 1_000_000,
         free_bytes=free_bytes(folder),
         running=writer_is_running(folder),

@@ -63,11 +63,8 @@ class Tables:
 
     def begin(self) -> None:
         self._summaries = Summaries()
-        self._models, self._sources, self._last_numbers = (
-            {None: None},
-            {},
-            {},
-        )  # a rollback may have undone them
+        # A rollback may have undone what these remember.
+        self._models, self._sources, self._last_numbers = {None: None}, {}, {}
 
     def end(self) -> None:
         self._summaries.save(self.connection)
@@ -111,7 +108,7 @@ class Tables:
             _INSERT, (session, number, source_id, model_id, self._change, *plain_values(record))
         )
         self._last_numbers[source_id] = number
-        self._summaries.note(number, record, new=True)
+        self._summaries.note(number, record, source_id)
         if record.kind == "watched":
             self.latest_spans.append((session, number))
         blocks.discard(self.connection, number)
@@ -187,7 +184,7 @@ class Tables:
         self.connection.execute(
             _UPDATE, (self._model_id(new.model), self._change, *plain_values(new), number)
         )
-        self._summaries.note(number, new, new=False)
+        self._summaries.note(number, new)
         if (new.code, new.model) != (old.code, old.model):
             blocks.discard(self.connection, number)
         if new.text != old.text:

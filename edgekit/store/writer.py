@@ -3,11 +3,13 @@
 So a slow or full SD card never holds up capture, and the card sees few commits.
 """
 
+import errno
 import hashlib
 import math
 import os
 import sys
 import threading
+import time
 from collections import deque
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
@@ -26,7 +28,7 @@ from edgekit.store.database import (
     explained,
     open_for_reading,
 )
-from edgekit.store.keeper import ROW_BYTES, Keeper, Work
+from edgekit.store.keeper import ROW_BYTES, Keeper, Result, Work
 from edgekit.store.notes import WriterLock, WriterNote
 from edgekit.store.rows import storable
 from edgekit.store.style_model import keep_copy, whole_copy
@@ -54,6 +56,7 @@ class Writer:
     `on_stored` gets each revision of a caption, shot or picture once it is durable, and `on_notice` a line
     for the owner, such as "the disk is full". Both are called from the writer's thread.
     `prompt_text` commits a caption's text as soon as a new caption, for alerts, and costs more writes.
+    On a disk too full to open the store, or to copy its style model, it waits while `keep_waiting` says so.
     """
 
     def __init__(
@@ -65,23 +68,21 @@ class Writer:
         on_notice: Callable[[str], None] = _tell,
         clock: Clock | None = None,
         prompt_text: bool = False,
+        keep_waiting: Callable[[], bool] = lambda: False,
     ) -> None:
         self.folder, self.clock = data_folder(folder), clock or Clock()
         self._on_stored, self._on_notice = on_stored, on_notice
         self._text_wait_s = CAPTION_WAIT_S if prompt_text else WAIT_S
-        self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        with suppress(StoreDamagedError), explained(self.folder / FILE_NAME):
-            open_for_reading(self.folder / FILE_NAME).close()  # refuses a newer store before any file is made
+        self._keep_waiting = keep_waiting
+        self.paused: str | None = None
+        self._lock: WriterLock | None = None
         with ExitStack() as undo:
-            self._lock = WriterLock(self.folder)
-            undo.callback(self._lock.release)
+            self._lock = lock = self._given_room(self._claim_folder)
+            undo.callback(lock.release)
             # A command that takes no configuration must not prune a store whose owner gave it a larger cap.
-            self._config = config or StorageConfig(
-                max_mb=self._lock.previous.max_mb or StorageConfig().max_mb
-            )
-            self.paused: str | None = None
+            self._config = config or StorageConfig(max_mb=lock.previous.max_mb or StorageConfig().max_mb)
             self._post_note()
-            self._keeper = Keeper(self.folder, self._config, self.clock, on_notice)
+            self._keeper = self._given_room(lambda: Keeper(self.folder, self._config, self.clock, on_notice))
             undo.pop_all()
         self._last_number = self._keeper.last_number
         self._style_identity: str | None = self._ask("SELECT value FROM facts WHERE name = 'style_model'")
@@ -122,11 +123,12 @@ class Writer:
                         f"{self.folder}: its codes come from the style model {current}, not {model.identity};"
                         " use that model, another --data folder, or `edgekit reencode`"
                     )
-        keep_copy(self.folder, model)
-        if model.identity != current:
-            with self._disk_lock:
-                self._keeper.set_fact("style_model", model.identity)
-            self._style_identity = model.identity
+        with self._disk_lock:
+            self._given_room(lambda: keep_copy(self.folder, model))
+            self._keeper.cap.count_other_files()
+            if model.identity != current:
+                self._given_room(lambda: self._keeper.set_fact("style_model", model.identity))
+        self._style_identity = model.identity
         return model
 
     def watch_file(
@@ -263,7 +265,34 @@ class Writer:
             raise StoreFullError(f"{error}; {count} records were not stored") from error
         finally:
             self._keeper.close()
+            assert self._lock
             self._lock.release()
+
+    def _claim_folder(self) -> WriterLock:
+        self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with suppress(StoreDamagedError, StoreFullError), explained(self.folder / FILE_NAME):
+            open_for_reading(self.folder / FILE_NAME).close()  # refuses a newer store before any file is made
+        return WriterLock(self.folder)
+
+    def _given_room(self, action: Callable[[], Result]) -> Result:
+        """Runs a step of opening, and repeats it for as long as the disk is too full for it."""
+        while True:
+            try:
+                result = action()
+            except StoreFullError as error:
+                reason = str(error)
+            except OSError as error:
+                if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+                    raise
+                reason = f"{self.folder}: the disk is full; free some space"
+            else:
+                self._set_paused(None)
+                return result
+            for _ in range(round(_RETRY_S / _TICK_S)):
+                if not self._keep_waiting():
+                    raise StoreFullError(reason)
+                self._set_paused(reason)
+                time.sleep(_TICK_S)
 
     def _work(self) -> None:
         try:
@@ -342,7 +371,8 @@ class Writer:
 
     def _post_note(self) -> None:
         with suppress(OSError):  # a copy-on-write file system has no room even for this
-            self._lock.post(WriterNote(os.getpid(), self._config.max_mb, self.paused))
+            if self._lock:
+                self._lock.post(WriterNote(os.getpid(), self._config.max_mb, self.paused))
 
     def _raise_failure(self) -> None:
         if self._failure:

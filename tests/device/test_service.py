@@ -99,9 +99,10 @@ def test_the_watchdog_is_fed_by_the_pipeline_alone_and_sparingly(heard, monkeypa
         "edgekit.device.watchdog.time", clock := type("Clock", (), {"monotonic": lambda: 100})
     )
     watchdog = Watchdog()
+    watchdog.alive()
     watchdog.started()
     watchdog.watching(True)
-    assert heard() == ["READY=1", "STATUS=Watching"]
+    assert heard() == ["EXTEND_TIMEOUT_USEC=60000000", "READY=1", "STATUS=Watching"]
     for now_s, expected in ((100, ["WATCHDOG=1"]), (101, []), (107, ["WATCHDOG=1"])):
         clock.monotonic = lambda now_s=now_s: now_s
         assert heard() == []

@@ -106,6 +106,35 @@ def test_summaries_hide_no_record_from_a_filter_by_time(tmp_path):
             )
 
 
+def test_whole_blocks_give_the_same_codes_as_their_rows(tmp_path):
+    dice, clock = random.Random(1), HandClock()
+    with open_writer(tmp_path, clock=clock) as writer:
+        watches = {name: writer.watch_live(name, 0.0) for name in ("a", "b", "c")}
+        for n, name in enumerate("a" * 2100 + "ab" * 300 + "b" * 2600 + "a" * 1500 + "c"):
+            record_id = watches[name].add(dice.choice(["caption", "shot"]), n, end_s=n + 1, code=code(n))
+            if n % 700 == 0:
+                writer.flush()
+                writer.revise(record_id, text="revised")
+    everything = stored(tmp_path)
+    with Store(tmp_path) as store:
+        assert store.value("SELECT group_concat(sole_source, '') FROM summaries") == "1102200"
+        for source in ("a", "b", "c", "d", None) * 4:
+            since_s, until_s = (dice.choice([None, dice.uniform(0, 7000)]) for _ in range(2))
+            kinds = dice.choice([("shot",), ("caption", "shot")])
+            times = {"since_utc_s": since_s and NOON_S + since_s, "until_utc_s": until_s and NOON_S + until_s}
+            wanted = Filter(kinds=kinds, source=source, **times)
+            expected = [
+                record
+                for record in everything
+                if source in (None, record.source)
+                and record.kind in kinds
+                and record.end_s >= (since_s or 0)
+                and record.start_s < (until_s or 1e9)
+            ]
+            assert list(store.records(wanted)) == expected
+            assert store.codes(wanted).codes.tobytes() == b"".join(record.code for record in expected)
+
+
 def test_hbops_come_in_batches(tmp_path, monkeypatch):
     monkeypatch.setattr("edgekit.store.reader._PAGE_RECORDS", 1)
     with open_writer(tmp_path) as writer:

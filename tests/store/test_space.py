@@ -1,8 +1,10 @@
 """The size cap and the full disk."""
 
+import os
 import shutil
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import pytest
@@ -12,6 +14,7 @@ from edgekit.store import StorageConfig, Store, StoreFullError, Writer, cap
 from edgekit.store.notes import Checkpoint, SyncNote, write_sync_note
 from edgekit.store.status import status_of
 from tests.store.helpers import add_captions, code, fill, is_intact, open_writer, stored, wait_for
+from tests.video.servers import rtsp_url, unused_port
 
 SMALL = StorageConfig(max_mb=4)
 
@@ -82,7 +85,7 @@ def test_a_drop_to_make_room_for_upkeep_is_aloud_too(tmp_path):
         add_bulky(writer.watch_live("hdmi", 0.0), 600)
         writer.flush()
         with writer._disk_lock:
-            writer._keeper.cap.make_room(2_300_000)
+            writer._keeper.cap.make_room(2_000_000)
     assert status(tmp_path).dropped_unsynced
     assert ["being dropped" in notice for notice in notices] == [True]
 
@@ -119,6 +122,35 @@ def test_a_lower_cap_shrinks_the_file_and_is_remembered(tmp_path):
     assert len(stored(tmp_path)) == 1000
 
 
+def test_the_whole_folder_stays_inside_the_smallest_cap(tmp_path):
+    with Writer(tmp_path, StorageConfig(max_mb=16)) as writer:
+        writer.style_model(None, "default")
+        watch = writer.watch_live("hdmi", 0.0)
+        for first in range(0, 600, 50):
+            add_captions(watch, 50, first, picture_bytes=25_000)
+            writer.flush()
+            held_bytes = sum(path.stat().st_size for path in tmp_path.rglob("*") if path.is_file())
+            assert held_bytes - 4096 < status(tmp_path).size_bytes <= held_bytes <= 16_000_000
+    assert len(stored(tmp_path)) == 600
+
+
+@pytest.mark.parametrize(("age_days", "left"), [(6, ["2"]), (8, [])])
+def test_damaged_databases_make_way_at_the_cap(tmp_path, age_days, left):
+    for name in "12":
+        (copy := tmp_path / "damaged" / name).mkdir(parents=True)
+        (copy / "store.db").write_bytes(bytes(800_000))
+        os.utime(copy, (time.time() - age_days * 86_400,) * 2)
+    notices = []
+    with open_writer(tmp_path, SMALL, on_notice=notices.append) as writer:
+        watch = writer.watch_live("hdmi", 0.0)
+        add_captions(watch, 5)
+        writer.flush()
+        assert not notices
+        add_captions(watch, 500, 5, picture_bytes=6000)
+    assert [copy.name for copy in (tmp_path / "damaged").iterdir()] == left
+    assert ["was deleted" in notice for notice in notices] == [True] * (2 - len(left))
+
+
 def fill_disk(disk):
     with pytest.raises(OSError, match="No space"):
         (disk / "hog").write_bytes(bytes(64 << 20))
@@ -140,6 +172,28 @@ def pause_and_recover(disk):
     assert is_intact(folder)
     fill_disk(disk)
     assert len(stored(folder, Filter(text="line"))) == status(folder).records == 305
+
+
+def start_once_there_is_room(disk):
+    """With a store that has been used, and then with none. The stream's port is closed."""
+    ids = fill(disk / "used", 5)
+    for folder in (disk / "used", disk / "new"):
+        fill_disk(disk)
+        command = [sys.executable, "-m", "edgekit", "run", "--no-read", "--data", folder]
+        refused = subprocess.run([*command, "demo"], capture_output=True, text=True)
+        assert refused.returncode == 1 and "disk is full" in refused.stderr.splitlines()[0]
+        with subprocess.Popen([*command, rtsp_url(unused_port())], stderr=subprocess.PIPE, text=True) as run:
+            try:
+                assert "writes are paused" in run.stderr.readline()
+                assert folder.name == "new" or (status(folder).running and status(folder).paused)
+                (disk / "hog").unlink()
+                assert any("trying again" in line for line in run.stderr)
+                assert not status(folder).paused
+            finally:
+                run.terminate()
+            run.communicate()
+        assert run.returncode == 0
+    assert [record.id for record in stored(disk / "used")] == ids
 
 
 def salvage_once_there_is_room(disk):
@@ -172,7 +226,13 @@ def fit_a_disk_that_is_smaller_than_the_cap(disk):
 
 
 @pytest.mark.parametrize(
-    "scenario", [pause_and_recover, salvage_once_there_is_room, fit_a_disk_that_is_smaller_than_the_cap]
+    "scenario",
+    [
+        pause_and_recover,
+        start_once_there_is_room,
+        salvage_once_there_is_room,
+        fit_a_disk_that_is_smaller_than_the_cap,
+    ],
 )
 def test_on_a_really_full_disk(tmp_path, scenario):
     if not shutil.which("unshare") or subprocess.run(["unshare", "-Urm", "true"]).returncode:
