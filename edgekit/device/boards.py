@@ -10,6 +10,7 @@ import edgekit_firmware
 from edgekit.config import CaptureConfig, Config
 from edgekit.device import DeviceError
 from edgekit.device.archive import NAME_PATTERN
+from edgekit.sources.addresses import csi_connector
 
 FIRMWARE = Path(edgekit_firmware.__file__).parent
 MAX_PROFILE_BYTES = 64 << 10
@@ -58,7 +59,11 @@ class Board(_Strict, frozen=True, kw_only=True):
         if self.camera not in self.cameras:
             raise ValueError(f"there is no [cameras.{self.camera}]")
 
-    def camera_named(self, name: str | None) -> Camera:
+    def camera_named(self, name: str | None, source: str | None = None) -> Camera:
+        """Without a name, the kind of camera that `source` is, or else the board's usual one."""
+        if not name and source and source != self.cameras[self.camera].source:
+            source = source if csi_connector(source) is None else "csi"
+            name = next((name for name, camera in self.cameras.items() if camera.source == source), None)
         if (name or self.camera) not in self.cameras:
             raise DeviceError(f"{self.name} has no camera {name!r}; use one of {', '.join(self.cameras)}")
         return self.cameras[name or self.camera]

@@ -105,9 +105,8 @@ def _config(choices: Choices, board: Board, bundled: Config) -> Config:
             config_text(parse_config(_read(choices.config_file), str(choices.config_file)))
         )
     source = choices.source or (None if choices.camera else own.get("source"))
-    is_csi = source is not None and csi_connector(str(source)) is not None
-    camera = board.camera_named(choices.camera or ("csi" if is_csi else None))
-    is_camera = source is None or is_csi or camera_device(str(source))
+    camera = board.camera_named(choices.camera, None if source is None else str(source))
+    is_camera = source is None or csi_connector(str(source)) is not None or camera_device(str(source))
     capture = camera.capture if is_camera else CaptureConfig()
     config = with_settings(msgspec.structs.replace(bundled, capture=capture), own)
     sync = {"server": choices.server, "token": choices.token, "allow_http": choices.allow_http or None}

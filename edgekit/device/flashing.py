@@ -52,7 +52,8 @@ class Flasher:
                 for name in ("setup.sh", "hook.sh", "firstrun.sh", jetson.SETUP_UNIT)
             }
         self._settings = settings_for(choices, board, bundled, self._manifest.files)
-        self._config_txt = [*board.config_txt, *board.camera_named(choices.camera).config_txt]
+        source = parse_config((self._settings.config or "").encode()).source
+        self._config_txt = [*board.config_txt, *board.camera_named(choices.camera, str(source)).config_txt]
         self._notices = []
         if choices.user and not choices.ssh_key_files:
             self._notices.append(f"{choices.user} gets no password; to log in, add --ssh-key.")

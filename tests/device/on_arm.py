@@ -11,11 +11,16 @@ import shutil
 import subprocess
 import sys
 import zipfile
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
 import yaml
 
+from edgekit.cards import find_model
+from edgekit.config import Config
+from edgekit.pipeline.models import Models
+from edgekit.sources.demo import FPS, demo_frames
 from tests.device.stand_ins import LAYOUTS, MIB, copy_boot_files, make_image
 
 PACKAGES = "base-files base-passwd coreutils dash libc-bin libstdc++6 passwd python3 sed systemd util-linux"
@@ -103,8 +108,20 @@ def records(json_lines):
     )
 
 
+def in_box(record, box):
+    """A caption's record with the code that it would have for another box. A pixel can move a code by 20."""
+    if box == record["box"]:
+        return record
+    models = Models(Config(), find_model("style", "default"), None)
+    frame = next(islice(demo_frames(), round(record["start_s"] * FPS), None))
+    old, new = (np.array([*models.describe_caption(frame, each)["code"]]) for each in (record["box"], box))
+    code = (new - old + list(bytes.fromhex(record["code"]))).clip(0, 255)
+    return record | {"code": bytes(code.tolist()).hex()}
+
+
 def compare(here, there):
     assert [(each["kind"], each["text"]) for each in there] == [(each["kind"], each["text"]) for each in here]
+    here = [in_box(ours, theirs["box"]) for ours, theirs in zip(here, there, strict=True)]
 
     def gaps(values):
         return np.abs(np.array([values(each) for each in here], float) - [values(each) for each in there])

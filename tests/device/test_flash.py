@@ -380,6 +380,10 @@ def test_a_camera_named_as_the_source_keeps_the_boards_frame_size(source):
     assert parse_config(settings_of(source=source).config.encode()).capture.size == (1280, 720)
 
 
+def test_the_hdmi_bridge_is_known_by_its_source_alone():
+    assert settings_of(source="/dev/video-hdmi").config == settings_of(camera="tc358743").config
+
+
 def test_the_wifi_key_is_that_of_the_standard():
     """The test vector of IEEE 802.11i, H.4."""
     assert wifi_key("IEEE", "password").startswith("f42c6fc52df0ebef9ebb4b90b38a5f90")
