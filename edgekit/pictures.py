@@ -3,9 +3,11 @@
 import io
 import os
 import warnings
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import count
 from pathlib import Path
 
@@ -28,6 +30,9 @@ ENDINGS = frozenset(
 _SYSTEM_FOLDERS = frozenset({"$RECYCLE.BIN", "System Volume Information", "lost+found", "@eaDir", "#recycle"})
 # For each EXIF orientation, OpenCV's flip code. From 5 up, rows and columns are swapped first.
 _FLIPS = {2: 1, 3: -1, 4: 0, 6: 1, 7: -1, 8: 0}
+_MAX_JPEG_SIDE_PX = 65_500
+# A transparent picture with nothing darker than this would be a blank sheet over white.
+_PALEST_INK = 230
 # Our own limit applies instead, and refuses rather than warns.
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
 # Remarks on odd EXIF tags, which name no file and do not concern the pixels.
@@ -46,8 +51,9 @@ class Picture:
 def read_picture(
     source: str | Path | bytes, *, enough_px: int | None = None, grey: bool = False, name: str | None = None
 ) -> Picture:
-    """Decodes a file, or a file's bytes, to BGR (or grey) uint8, with transparency laid over white.
+    """Decodes a file, or a file's bytes, to BGR (or grey) uint8, in sRGB.
 
+    Transparency is laid over white, or over black if all that shows is white.
     With `enough_px`, a JPEG may be decoded at 1/2, 1/4 or 1/8 size, while its long side keeps that many
     pixels. `name` stands for the source in messages.
     """
@@ -99,51 +105,105 @@ def _orientation(image: Image.Image) -> int:
     return 1
 
 
-def _from_inks(image: Image.Image) -> Image.Image:
-    """Converts CMYK by its profile. The plain formula gives colours far louder than any viewer shows."""
+@lru_cache(4)
+def _to_srgb(profile: bytes, mode: str) -> Callable[[Image.Image], Image.Image] | None:
+    """Converts from a colour profile. None if that is sRGB already, is broken, or is for another mode."""
     from PIL import ImageCms
 
-    with suppress(ImageCms.PyCMSError):
-        inks, screen = io.BytesIO(image.info["icc_profile"]), ImageCms.createProfile("sRGB")
-        return ImageCms.profileToProfile(image, inks, screen, outputMode="RGB") or image
-    return image
+    try:
+        transform = ImageCms.buildTransform(io.BytesIO(profile), ImageCms.createProfile("sRGB"), mode, "RGB")
+    except (ImageCms.PyCMSError, TypeError):  # a TIFF's tag may be of any type
+        return None
+    # sRGB comes in many files and under many names, so it is known by what it does.
+    probe = Image.fromarray((np.indices((6, 6, 6), np.uint8) * 51).T.reshape(1, -1, 3)).convert(mode)
+    change = cv2.absdiff(np.asarray(transform.apply(probe)), np.asarray(probe.convert("RGB")))
+    return transform.apply if change.max() > 2 else None
+
+
+def _opaque(image: Image.Image, profile: bytes | None, grey: bool) -> Image.Image:
+    """The colours in sRGB, or its grey, whatever the transparency."""
+    mode, space = "L" if grey else "RGB", {"L": "L", "LA": "L", "CMYK": "CMYK"}.get(image.mode, "RGB")
+    if profile and (convert := _to_srgb(profile, space)):
+        if space == "L" or (grey and space == "RGB"):  # the tone curve is enough, and far quicker
+            ramp = Image.frombytes("L", (256, 1), bytes(range(256))).convert(space)
+            image = image.convert("L").point(list(convert(ramp).convert("L").tobytes()))
+        else:
+            image = convert(image if image.mode == space else image.convert(space))
+    return image if image.mode == mode else image.convert(mode)
+
+
+def _from_deep_grey(image: Image.Image) -> Image.Image:
+    """Pillow's own conversion clips at 255, and ignores a TIFF's depth and which end is white."""
+    deep, tags = np.asarray(image), getattr(image, "tag_v2", {})
+    levels = (deep >> (tags.get(ExifTags.Base.BitsPerSample, [16])[0] - 8)).astype(np.uint8)
+    if tags.get(ExifTags.Base.PhotometricInterpretation) == 0:
+        levels = ~levels
+    if "transparency" in image.info:
+        levels = np.dstack([levels, (deep != image.info["transparency"]) * np.uint8(255)])
+    return Image.fromarray(levels)
+
+
+def _laid_over(paper: str, colours: Image.Image, clear: Image.Image) -> np.ndarray:
+    colours.paste(paper, mask=clear)
+    return np.asarray(colours)
+
+
+def _without_transparency(layer: Image.Image, profile: bytes | None, grey: bool) -> np.ndarray:
+    """Only what shows decides on the paper, so hidden colours change nothing."""
+    clear = ImageOps.invert(layer.getchannel("A"))
+    pixels = _laid_over("white", _opaque(layer, profile, grey), clear)
+    # Judged in colour, even for grey: yellow lines are as light as white ones, but do show.
+    if pixels.min() >= _PALEST_INK and _laid_over("white", layer.convert("RGB"), clear).min() >= _PALEST_INK:
+        on_black = _laid_over("black", _opaque(layer, profile, grey), clear)
+        if on_black.max() > 255 - _PALEST_INK:
+            return on_black
+    return pixels
 
 
 def _flatten(image: Image.Image, grey: bool) -> np.ndarray:
-    if image.mode.startswith("I"):  # Pillow's own conversion clips 16-bit grey at 255
-        deep = np.asarray(image)
-        levels = (deep >> 8).astype(np.uint8)
-        if "transparency" in image.info:
-            levels[deep == image.info["transparency"]] = 255
-        image = Image.fromarray(levels)
-    elif image.mode == "CMYK" and image.info.get("icc_profile"):
-        image = _from_inks(image)
+    profile = image.info.get("icc_profile")
+    if image.mode.startswith("I"):
+        image = _from_deep_grey(image)
     elif image.mode == "LAB":  # which Pillow cannot take straight to grey
-        image = image.convert("RGB")
-    mode = "L" if grey else "RGB"
+        image, profile = image.convert("RGB"), None
+    elif (image.format, image.mode) == ("BMP", "RGBA") and not image.getbbox():
+        image = image.convert("RGB")  # many programs leave a BMP's fourth byte at 0, and mean nothing by it
     if image.has_transparency_data:
-        layer = image if image.mode in ("RGBA", "LA") else image.convert("RGBA")
-        image = layer.convert(mode)
-        image.paste("white", mask=ImageOps.invert(layer.getchannel("A")))
-    pixels = np.asarray(image if image.mode == mode else image.convert(mode))
+        layer_mode = "LA" if image.mode in ("L", "LA") else "RGBA"
+        layer = image if image.mode == layer_mode else image.convert(layer_mode)
+        pixels = _without_transparency(layer, profile, grey)
+    else:
+        pixels = np.asarray(_opaque(image, profile, grey))
     return pixels if grey else cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR)
 
 
 def find_pictures(path: str | Path, endings: frozenset[str] = ENDINGS) -> Iterator[str]:
     """Yields `path` itself or, for a folder, the pictures below it in name order, spelt as it was given.
 
-    Hidden files and folders, such as macOS's `._` companions, are passed over. A folder that cannot be listed
-    is yielded last, like a picture: opening it names the cause, and the rest of the batch is not lost.
+    Hidden files and folders, such as macOS's `._` companions, are passed over. Links to folders are followed
+    afterwards, so that each folder is searched once, under its own name if it has one here. A folder that
+    cannot be listed is yielded last, like a picture: opening it names the cause, and the batch is not lost.
     """
     if not os.path.isdir(path):  # noqa: PTH112 (Path raises for a name that is forbidden or too long)
         yield str(path)
         return
     refused: list[OSError] = []
-    for folder, subfolders, names in os.walk(path, onerror=refused.append):
-        subfolders[:] = sorted(name for name in subfolders if name[0] != "." and name not in _SYSTEM_FOLDERS)
-        for name in sorted(names):
-            if not name.startswith(".") and Path(name).suffix.lower() in endings:
-                yield os.path.join(folder, name)  # noqa: PTH118 (Path would drop a leading "./")
+    searched: set[Path] = set()
+    tops = deque([str(path)])
+    while tops:
+        for folder, subfolders, names in os.walk(tops.popleft(), onerror=refused.append):
+            if (real := Path(folder).resolve()) in searched:
+                subfolders.clear()
+                continue
+            searched.add(real)
+            subfolders[:] = sorted(n for n in subfolders if n[0] != "." and n not in _SYSTEM_FOLDERS)
+            within = os.path.join(folder, "")  # noqa: PTH118 (Path would drop a leading "./")
+            links = filter(os.path.islink, (within + name for name in subfolders))
+            # A link that leads back up would take in all that is there.
+            tops.extend(link for link in links if Path(link).resolve() not in real.parents)
+            for name in sorted(names):
+                if not name.startswith(".") and Path(name).suffix.lower() in endings:
+                    yield within + name
     yield from (error.filename for error in refused)
 
 
@@ -161,7 +221,10 @@ def claim_jpeg_path(folder: Path, stem: str) -> Path:
 
 
 def write_picture(path: Path, pixels: np.ndarray) -> None:
-    """Saves BGR pixels in the format that the file's ending names."""
+    """Saves BGR pixels in the format that the file's ending names. One too long for a JPEG is shrunk."""
+    if path.suffix.lower() in (".jpg", ".jpeg") and (scale := _MAX_JPEG_SIDE_PX / max(pixels.shape)) < 1:
+        size = [max(1, int(side * scale)) for side in pixels.shape[1::-1]]
+        pixels = cv2.resize(pixels, size, interpolation=cv2.INTER_AREA)
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         Image.fromarray(cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB)).save(path, quality=90)

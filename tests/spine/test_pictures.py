@@ -5,11 +5,12 @@ import resource
 import struct
 import zlib
 
+import cv2
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from PIL import Image, ImageDraw, ImageOps
+from PIL import Image, ImageCms, ImageDraw, ImageOps
 
 from edgekit.errors import InputError
 from edgekit.pictures import claim_jpeg_path, find_pictures, read_picture
@@ -103,6 +104,80 @@ def test_cmyk_goes_by_its_profile():
     assert np.abs(read_picture(as_bytes(cyan, "JPEG", icc_profile=profile)).pixels - 119.0).max() < 4
 
 
+def tone_profile(gamma, primaries=None):
+    """The least ICC profile for grey or, with the XYZ of three primaries, for RGB."""
+    curve = b"curv" + struct.pack(">4xIH2x", 1, round(gamma * 256))
+    tags = {b"kTRC": curve} if primaries is None else {}
+    for name, xyz in zip((b"r", b"g", b"b"), primaries or (), strict=False):
+        tags[name + b"TRC"] = curve
+        tags[name + b"XYZ"] = b"XYZ " + bytes(4) + np.multiply(xyz, 65536).astype(">i4").tobytes()
+    table, body, start = b"", b"", 132 + 12 * len(tags)
+    for name, data in tags.items():
+        table, body = table + struct.pack(">4sII", name, start + len(body), len(data)), body + data
+    kind = b"mntrGRAYXYZ " if primaries is None else b"mntrRGB XYZ "
+    header = struct.pack(">I4xI12s12x4s88xI", start + len(body), 0x02100000, kind, b"acsp", len(tags))
+    return header + table + body
+
+
+ADOBE_RGB = tone_profile(2.2, [(0.6097, 0.3111, 0.0195), (0.2053, 0.6257, 0.0609), (0.1492, 0.0632, 0.7446)])
+PRO_PHOTO = tone_profile(1.8, [(0.7977, 0.288, 0), (0.1352, 0.7119, 0), (0.0313, 0.0001, 0.8249)])
+SRGB = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB"))
+
+
+@pytest.mark.parametrize("profile", [ADOBE_RGB, PRO_PHOTO], ids=["adobe", "pro photo"])
+@pytest.mark.parametrize("form", ["RGB TIFF", "RGBA PNG", "P PNG"])
+def test_a_wide_gamut_picture_reads_like_its_srgb_twin(profile, form):
+    mode, kind = form.split()
+    wide = ImageCms.profileToProfile(drawing(), SRGB, io.BytesIO(profile))
+    content = as_bytes(wide.quantize() if mode == "P" else wide.convert(mode), kind, icc_profile=profile)
+    assert np.abs(np.array(wide, int) - drawing()).max() > 20
+    assert np.abs(read_picture(content).pixels[..., ::-1] - np.array(drawing(), int)).max() <= 3
+
+
+@pytest.mark.parametrize(
+    ("mode", "level", "profile"),
+    [("L", 55, tone_profile(1)), ("I;16", 55 * 257, tone_profile(1)), ("RGB", (109,) * 3, PRO_PHOTO)],
+    ids=["grey", "deep grey", "colour"],
+)
+def test_grey_follows_the_profiles_curve(mode, level, profile):
+    content = as_bytes(Image.new(mode, (4, 4), level), "PNG", icc_profile=profile)
+    for grey in (True, False):
+        assert np.abs(read_picture(content, grey=grey).pixels - 128.0).max() <= 1
+
+
+@pytest.mark.parametrize("profile", [SRGB.tobytes(), tone_profile(1), b"junk"], ids=["srgb", "grey", "junk"])
+def test_srgb_or_a_profile_that_does_not_fit_changes_nothing(profile):
+    noise = np.random.default_rng(0).integers(0, 256, (32, 32, 3), np.uint8)
+    content = as_bytes(Image.fromarray(noise), "PNG", icc_profile=profile)
+    assert np.array_equal(read_picture(content).pixels[..., ::-1], noise)
+
+
+@pytest.mark.parametrize("hidden", ["black", "white", "red"])
+@pytest.mark.parametrize(
+    ("pen", "paper"), [("white", "black"), ("#eee", "black"), ("#ffa", "white"), ("black", "white")]
+)
+def test_lines_on_transparency_get_paper_that_shows_them(pen, paper, hidden):
+    layer, clean = Image.new("RGB", (64, 64), hidden), Image.new("RGB", (64, 64), paper)
+    layer.putalpha(0)
+    for image in (layer, clean):
+        ImageDraw.Draw(image).ellipse((8, 8, 56, 56), outline=pen)
+    for grey in (True, False):
+        found, wanted = (read_picture(as_bytes(image, "PNG"), grey=grey).pixels for image in (layer, clean))
+        assert np.array_equal(found, wanted)
+
+
+def test_a_wholly_clear_png_is_blank_but_a_bmp_with_unused_alpha_is_not():
+    pixels = np.dstack([np.array(drawing()), np.zeros((128, 192), np.uint8)])
+    png, bmp = (cv2.imencode(ending, pixels)[1].tobytes() for ending in (".png", ".bmp"))
+    assert read_picture(png).pixels.min() == 255
+    assert np.array_equal(read_picture(bmp).pixels, pixels[..., :3])
+
+
+def test_a_sixteen_bit_scan_may_count_from_white():
+    content = as_bytes(Image.fromarray(np.array([[0, 65535]], np.uint16)), "TIFF", tiffinfo={262: 0})
+    assert read_picture(content, grey=True).pixels.tolist() == [[255, 0]]
+
+
 def test_sixteen_bit_transparency_is_white():
     content = as_bytes(Image.fromarray(np.array([[0, 256]], np.uint16)), "PNG", transparency=0)
     assert read_picture(content, grey=True).pixels.tolist() == [[255, 1]]
@@ -142,6 +217,24 @@ def test_a_folder_gives_its_pictures_and_no_litter(tmp_path, monkeypatch):
     for name in ("b.PNG", "a b.jpg", "._a b.jpg", "Thumbs.db", ".DS_Store", "sub/c.tiff"):
         (tmp_path / "in" / name).touch()
     assert list(find_pictures("./in")) == ["./in/a b.jpg", "./in/b.PNG", "./in/sub/c.tiff"]
+
+
+def test_linked_folders_are_searched_once_and_loops_end(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for name in ("in/own/1.png", "drive/deep/2.png", "beside.png"):
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).touch()
+    links = {"in/alias": "own", "in/far": "../drive", "in/twice": "../drive/deep", "in/up": ".."}
+    for name, target in (links | {"drive/back": "../in", "in/own/self": ".", "in/knot": "knot"}).items():
+        (tmp_path / name).symlink_to(target)
+    assert list(find_pictures("in")) == ["in/own/1.png", "in/far/deep/2.png"]
+
+
+@pytest.mark.parametrize("size", [(70_000, 40), (1, 70_000)])
+def test_a_strip_too_long_for_a_jpeg_is_still_drawn(edgekit, tmp_path, size):
+    Image.new("L", size, 90).save(tmp_path / "strip.png")
+    edgekit("captions", "strip.png", "--draw", ".", cwd=tmp_path)
+    assert 65_000 < max(read_picture(tmp_path / "strip.jpg").pixels.shape) <= 65_500
 
 
 def test_a_folder_that_cannot_be_listed_costs_no_other_picture(tmp_path, monkeypatch):
