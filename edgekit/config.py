@@ -1,6 +1,5 @@
 """The configuration: one TOML file for all that `edgekit run` takes. docs/configuration.md describes it."""
 
-import codecs
 import os
 import re
 from difflib import get_close_matches
@@ -12,12 +11,11 @@ from msgspec import Meta, inspect
 from msgspec.structs import replace
 
 from edgekit.alerts.config import AlertsConfig, MqttConfig
-from edgekit.errors import EdgekitError
+from edgekit.config_file import ConfigError as ConfigError
+from edgekit.config_file import find_file, located, parse_table, read_file
 from edgekit.sources.addresses import is_path
 from edgekit.store.config import StorageConfig
 from edgekit.sync.config import SyncConfig
-
-MAX_CONFIG_BYTES = 256 << 10
 
 Fraction = Annotated[float, Meta(ge=0, le=1)]
 Extent = Annotated[float, Meta(gt=0, le=1)]
@@ -34,10 +32,6 @@ _EXAMPLES = {
     "captions.watch": "[[0, 0.7, 1, 0.3]]: x, y, width and height, in fractions of the frame",
     "captions.ignore": "[[0.8, 0, 0.2, 0.2]]: x, y, width and height, in fractions of the frame",
 }
-
-
-class ConfigError(EdgekitError):
-    """The configuration has a mistake."""
 
 
 class Section(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -103,33 +97,13 @@ class Config(Section, frozen=True):
 
 def load_config(path: str | Path | None = None) -> Config:
     """Reads `path`, or else `$EDGEKIT_CONFIG`, or else ~/.config/edgekit/config.toml if that exists."""
-    path = path or os.environ.get("EDGEKIT_CONFIG")
-    if not path:
-        path = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config") / "edgekit" / "config.toml"
-        if not os.access(path, os.F_OK):
-            return Config()
-    try:
-        with Path(path).open("rb") as file:
-            content = file.read(MAX_CONFIG_BYTES + 1)
-    except OSError as error:
-        raise ConfigError(f"{path}: {error.strerror}") from error
-    return _anchored(parse_config(content, str(path)), Path(path).parent)
+    file = find_file(path)
+    return _anchored(parse_config(read_file(file), str(file)), file.parent) if file else Config()
 
 
 def parse_config(content: bytes, name: str = "configuration") -> Config:
     """Validates a file's bytes. Paths in it are left as they were written."""
-    if len(content) > MAX_CONFIG_BYTES:
-        raise ConfigError(f"{name}: a configuration may have at most {MAX_CONFIG_BYTES >> 10} KiB")
-    wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    try:
-        text = re.sub(r"\r\n?", "\n", content.decode("utf-16" if wide else "utf-8-sig"))
-    except UnicodeDecodeError as error:
-        raise ConfigError(f"{name}: byte {error.start} is not UTF-8; save the file as UTF-8") from None
-    try:
-        table = msgspec.toml.decode(text)
-    except (ValueError, msgspec.DecodeError, RecursionError) as error:
-        raise ConfigError(f"{name}: not valid TOML: {error}{_syntax_hint(text, str(error))}") from None
-    return with_settings(None, table, name)
+    return with_settings(None, parse_table(content, name), name)
 
 
 def with_settings(config: Config | None, table: dict[str, Any], name: str = "options") -> Config:
@@ -147,13 +121,8 @@ def with_settings(config: Config | None, table: dict[str, Any], name: str = "opt
 
 
 def _anchored(config: Config, folder: Path) -> Config:
-    """Makes paths count from the file's folder, since a service starts in some other one."""
-
-    def locate(path: str) -> Path:
-        return folder / os.path.expanduser(path)  # noqa: PTH111 (Path's own raises for an unknown user)
-
     def anchor(section: Any, *keys: str) -> Any:
-        paths = {key: locate(value) for key in keys if (value := getattr(section, key))}
+        paths = {key: located(value, folder) for key in keys if (value := getattr(section, key))}
         # A model may also be a shipped name.
         kept = {key: str(path) for key, path in paths.items() if key != "model" or os.access(path, os.F_OK)}
         return replace(section, **kept)
@@ -168,26 +137,9 @@ def _anchored(config: Config, folder: Path) -> Config:
         mqtt=anchor(config.mqtt, "ca_file"),
         alerts=replace(
             config.alerts,
-            pictures=tuple(str(locate(path)) for path in config.alerts.pictures),
+            pictures=tuple(str(located(path, folder)) for path in config.alerts.pictures),
         ),
     )
-
-
-def _syntax_hint(text: str, message: str) -> str:
-    """The line is never quoted, because it may hold a password."""
-    number = re.search(r"line (\d+)", message)
-    line = text.split("\n")[int(number[1]) - 1] if number else text.rstrip().rpartition("\n")[2]
-    key = re.match(r"\s*([\w.-]+)\s*[=:]", line)
-    hints = {
-        "[“”‘’]": 'use straight quotes (")',
-        "[\u00a0\u3000]": "replace the wide or non-breaking space with a plain one",
-        r"=\s*(True|False|yes|no|on|off)\b": "write true or false",
-        r'".*\\': "put text that has a backslash in 'single quotes'",
-        r"^\s*[\w.-]+\s*:": "write key = value",
-        r"=\s*(?!true|false)[A-Za-z/~]": 'put text in "quotes"',
-    }
-    hint = next((hint for pattern, hint in hints.items() if re.search(pattern, line)), None)
-    return (f", in {key[1]}" if key else "") + (f"; {hint}" if hint else "")
 
 
 def _keys(kind: inspect.Type, prefix: str = "") -> dict[str, inspect.Type]:

@@ -13,6 +13,15 @@ class BackendName(str, Enum):
     tflite = "tflite"
 
 
+def _or_configured(context: typer.Context, given: Path | None) -> Path | None:
+    """Every command finds the store that `run` fills. One that takes --config reads its own file."""
+    if given or any("--config" in parameter.opts for parameter in context.command.params):
+        return given
+    from edgekit.config_file import configured_data
+
+    return configured_data()
+
+
 Paths = Annotated[list[str], typer.Argument(metavar="PATH...", help="Pictures, or folders to search.")]
 ModelName = Annotated[
     str, typer.Option("--model", metavar="NAME|FILE", help="A shipped model, or the files of your own.")
@@ -29,6 +38,7 @@ Data = Annotated[
         "--data",
         metavar="DIR",
         envvar="EDGEKIT_DATA",
-        help="The store's folder. [default: ~/.local/share/edgekit]",
+        callback=_or_configured,
+        help="The store's folder. [default: `data` in the configuration, or ~/.local/share/edgekit]",
     ),
 ]

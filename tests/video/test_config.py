@@ -1,3 +1,4 @@
+import json
 import re
 from contextlib import suppress
 from pathlib import Path
@@ -7,6 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from edgekit.config import Config, ConfigError, load_config, parse_config, with_settings
+from edgekit.pictures import write_picture
+from tests.video.clips import scenery
 
 CLEAN = """source = "rtsp://camera.invalid/映像"
 threads = 2
@@ -113,6 +116,24 @@ def test_where_the_file_is_looked_for(tmp_path, monkeypatch):
     monkeypatch.setenv("EDGEKIT_CONFIG", str(tmp_path / "absent.toml"))
     with pytest.raises(ConfigError, match=r"absent\.toml: No such file"):
         load_config()
+
+
+def test_every_command_finds_the_store_that_the_file_names(edgekit, tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path))
+    write_picture(picture := tmp_path / "edgekit/in.png", scenery()(0))
+    (file := tmp_path / "edgekit/config.toml").write_text('data = "索引"\nreading.enabled = false', "utf-16")
+    stored = json.loads(edgekit("run", picture, "--json").stdout)
+    file.write_text('data = "索引"\nthreads = "a mistake that only run minds"', "utf-8")
+    assert json.loads(edgekit("list", "--json").stdout) == stored
+    assert json.loads(edgekit("search", "--like", stored["id"], "--json").stdout)["distance"] == 0
+    assert str(tmp_path / "edgekit/索引") in edgekit("status").stdout
+    edgekit("backup", tmp_path / "copy")
+    assert str(tmp_path / "copy") in edgekit("status", "--data", tmp_path / "copy").stdout
+    (tmp_path / "other.toml").write_text('data = "other"\nreading.enabled = false')
+    edgekit("run", picture, "--config", tmp_path / "other.toml")
+    assert (tmp_path / "other/store.db").exists()
+    file.write_text("data = 5")
+    assert "config.toml: data: write" in edgekit("list", status=1).stderr
 
 
 def test_options_override_only_what_they_name():
