@@ -55,19 +55,21 @@ retrain: $(VENV)/.export
 	$(TRAIN) lines $(MODELS)/shapes --steps 6000 --minutes 60 --page-px 1600 -o $(MODELS)/lines/circles
 	$(TRAIN) lines '$(DIAGRAMS)' --steps 6000 --minutes 60 -o $(MODELS)/lines/diagrams
 
-# Every figure, in about an hour. docs/figures.md says what DATA holds.
+# Every command, class and endpoint. With DATA=, also the sets that docs/figures.md lists.
 bench: $(VENV)/.export
-	$(if $(DATA),,$(error give DATA=, the folder of evaluation sets))
 	$(BIN)/pip install --quiet --editable '.[bench]'
+	$(BIN)/python -m benchmarks.commands
+	$(BIN)/python -m benchmarks.classes
+	$(BIN)/python -m benchmarks.search
+	$(BIN)/python -m benchmarks.store
+	$(BIN)/python -m benchmarks.server
+ifdef DATA
 	$(BIN)/pip install --quiet --upgrade --no-deps --target build/opencv4 'opencv-python-headless==4.*'
 	$(BIN)/python -m benchmarks.captions '$(DATA)/captions/dev'
 	$(BIN)/python -m benchmarks.video '$(DATA)/captions/videos' '$(DATA)/backgrounds'
 	$(BIN)/python -m benchmarks.style '$(DATA)/style/dev' '$(DATA)/style/dev-camera'
-	$(BIN)/python -m benchmarks.search build/search
 	PYTHONPATH=build/opencv4 $(BIN)/python -m benchmarks.lines '$(DATA)/diagrams' '$(DATA)/manga-eyes'
-	$(BIN)/python -m benchmarks.store
-	$(BIN)/python -m benchmarks.server
-	$(if $(and $(BUNDLE),$(IMAGE)),$(BIN)/python -m benchmarks.device '$(BUNDLE)' '$(IMAGE)')
+endif
 
 # tflite-runtime ended at Python 3.11 and numpy 1. This also shows that the dependency floors admit it.
 test-tflite-runtime:

@@ -38,13 +38,19 @@ class Cost:
     stdout: str
 
 
-def cost_of(*command: object, **options: Any) -> Cost:
-    """Runs a command under GNU time. A child of this process would inherit its peak memory."""
+def cost_of(*command: object, quiet: bool = False, **options: Any) -> Cost:
+    """Runs a command under GNU time. A child of this process would inherit its peak memory.
+
+    `quiet` keeps the command's messages back, unless it fails.
+    """
+    options |= {"stderr": subprocess.PIPE} if quiet else {}
     with tempfile.NamedTemporaryFile() as report:
         timed = ["/usr/bin/time", "-o", report.name, "-f", "%U %S %M", *map(str, command)]
         start = time.perf_counter()
-        result = subprocess.run(timed, stdout=subprocess.PIPE, text=True, check=True, **options)
+        result = subprocess.run(timed, stdout=subprocess.PIPE, text=True, check=False, **options)
         wall_s = time.perf_counter() - start
+        if result.returncode:
+            raise RuntimeError(f"{command} failed: {result.stderr or result.returncode}")
         user_s, system_s, peak_kb = map(float, Path(report.name).read_text().split())
     return Cost(wall_s, user_s + system_s, peak_kb / 1024, result.stdout)
 

@@ -1,29 +1,24 @@
-"""The store: what it writes to the SD card in an hour, and how long its commands take.
-
-python -m benchmarks.store [writes] [commands] [--records N...]
-"""
+"""The store: what it writes to the SD card in an hour."""
 
 import argparse
 import heapq
 import os
 import sys
 import tempfile
-import time
 from collections.abc import Callable
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 
-from benchmarks.fleet import GAP_MS, Maker
-from benchmarks.measure import cost_of_edgekit, print_table
-from edgekit.records import format_utc
+from benchmarks.fleet import Maker
+from benchmarks.inputs import fill
+from benchmarks.measure import print_table
 from edgekit.server.database import open_database
 from edgekit.store import Watch, Writer
-from edgekit.store.salvage import salvage
 from edgekit.sync.config import SyncConfig
 from edgekit.sync.sender import Sender
 from tests.server.harness import Running, serve_command
-from tests.store.helpers import NOON_S, HandClock, jpeg
+from tests.store.helpers import HandClock, jpeg
 
 THUMBNAIL_BYTES = 7500
 # Shots, captions and a crop's bytes. The sizes are the pipeline's means on real frames and real subtitles.
@@ -38,23 +33,6 @@ _WRITE_BACK_S = 30  # the kernel's default for dirty pages
 
 def written_bytes() -> int:
     return int(Path("/proc/self/io").read_text().split("\nwrite_bytes:")[1].split()[0])
-
-
-def fill(folder: Path, count: int) -> float:
-    """Returns the records written in a CPU second."""
-    maker, clock, cpu_s = Maker(), HandClock(), 0.0
-    with Writer(folder, clock=clock) as writer:
-        writer.style_model(None, "default")
-        watch = writer.watch_live("hdmi", 0.0)
-        for first in range(0, count, 1000):
-            made = list(zip(range(first, count), maker.codes(1000), maker.texts(1000), strict=False))
-            cpu_s -= time.process_time()
-            for n, code, text in made:
-                start_s = n * GAP_MS / 1000
-                watch.add("caption", start_s, end_s=start_s + 1, box=(9, 600, 400, 40), code=code, text=text)
-            writer.flush()
-            cpu_s += time.process_time()
-    return count / cpu_s
 
 
 def one_hour(folder: Path, shots: int, captions: int, crop_bytes: int, config: SyncConfig) -> list[float]:
@@ -114,35 +92,8 @@ def measure_writes(folder: Path, server: Running) -> None:
     print_table(["An hour, with sync on", "MB written", "With closing the store"], rows)
 
 
-def measure_commands(folder: Path, server: Running, counts: list[int]) -> None:
-    word, rows = Maker().words[300], []
-    for count in counts:
-        data = folder / str(count)
-        rate = fill(data, count)
-        environment = os.environ | {"EDGEKIT_TOKEN": server.device(str(count)).token}
-        for arguments in (
-            ["status"],
-            ["list", "--newest", "--limit", 100],
-            ["list", "--text", word],
-            ["list", "--since", format_utc(NOON_S + count * GAP_MS / 1000 - 600)],
-            ["list", "--json"],
-            ["backup", folder / f"copy of {count}"],
-            ["sync", "--server", server.url],
-        ):
-            cost = cost_of_edgekit(*arguments, "--data", data, env=environment)
-            label = " ".join(map(str, arguments[: 1 if arguments[0] in ("backup", "sync") else 2]))
-            rows.append([f"edgekit {label}", count, cost.wall_s, cost.cpu_s, cost.peak_mb])
-        start_s, cpu_s = time.perf_counter(), time.process_time()
-        salvage(data)
-        rows.append(["salvage", count, time.perf_counter() - start_s, time.process_time() - cpu_s, ""])
-        rows.append(["Writer, adding them", count, "", count / rate, ""])
-    print_table(["Job", "Records", "s", "CPU s", "Peak MB"], sorted(rows, key=lambda row: row[0]))
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", default=["writes", "commands"])
-    parser.add_argument("--records", type=int, nargs="+", default=[1000, 50_000, 500_000])
     parser.add_argument(
         "--folder", default="/var/tmp", help="On a real disk: the kernel counts no writes to tmpfs."
     )
@@ -152,10 +103,7 @@ def main() -> None:
         options = ["--data", folder / "server", "--device-rate", 1e6]
         url, _ = stack.enter_context(serve_command(sys.executable, "-m", "edgekit", "serve", *options))
         server = Running(url, stack.enter_context(open_database(folder / "server")))
-        if "writes" in arguments.parts:
-            measure_writes(folder, server)
-        if "commands" in arguments.parts:
-            measure_commands(folder, server, arguments.records)
+        measure_writes(folder, server)
 
 
 if __name__ == "__main__":
