@@ -76,5 +76,5 @@ def command(
         tell(f"Lines taken for logos or straps, and left out: {others}. --all keeps them.")
     if unread := sum(line.text is None for line in lines):
         tell(f"Unread lines left out: {unread}. For another script, name its recogniser in reading.model.")
-    if finder.video.damaged_packets:
-        tell(f"{video}: skipped {finder.video.damaged_packets} damaged frames")
+    if finder.video.damage:
+        tell(finder.video.damage)

@@ -162,6 +162,9 @@ class Run:
                 closing(iter(video)) as frames,
             ):
                 for frame in frames:
+                    if frame.after_loss:
+                        recorder.interrupt()
+                        watch.outage("the file is damaged here")
                     recorder.feed(frame)
                     report(video.share_at(frame.time_s))
                     if self.stop.is_set():
@@ -169,8 +172,8 @@ class Run:
             complete = True
         finally:
             watch.finish(complete=complete)
-        if video.damaged_packets:
-            self._listener.notice(f"{path}: skipped {video.damaged_packets} damaged frames")
+        if video.damage:
+            self._listener.notice(video.damage)
 
     def _run_live(self) -> None:
         source = LiveSource(self.source, self.config.capture, threads=self._threads)

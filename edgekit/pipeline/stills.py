@@ -1,5 +1,6 @@
 """The records of one picture file."""
 
+import re
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,6 +17,12 @@ from edgekit.tracking.captions import MAX_TRACKS
 
 LEGIBLE_PX = 1280
 """A JPEG may be decoded at reduced size down to this, without harm to its captions."""
+# Matroska, MP4 (whose kin AVIF and HEIC are pictures), AVI, MPEG-PS, FLV, ASF and MPEG-TS.
+_VIDEO_START = re.compile(
+    rb"\x1aE\xdf\xa3|....ftyp(?!avi|hei|hev|mif|msf)|RIFF....AVI |\0\0\x01\xba|FLV\x01|0&\xb2u"
+    rb"|(?!GIF8)(?:G.{187}){3}",
+    re.DOTALL,
+)
 
 
 class Still(NamedTuple):
@@ -36,13 +43,8 @@ def is_picture(path: str) -> bool:
         return False
     try:
         with Path(path).open("rb") as file:
-            start = file.read(12)
-            if start.startswith(b"\x1a\x45\xdf\xa3") or start[4:12] in (
-                b"ftypisom",
-                b"ftypmp42",
-                b"ftypqt  ",
-            ):
-                return False  # Matroska or MP4
+            if _VIDEO_START.match(file.read(1024)):
+                return False
             if ending in pictures.ENDINGS:
                 return True
             Image.open(file, formats=pictures.FORMATS)

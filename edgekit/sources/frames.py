@@ -15,6 +15,7 @@ import cv2
 import numpy as np
 
 from edgekit.boxes import Box
+from edgekit.sources.hdr import in_ordinary_colours
 
 MAX_FRAME_PIXELS = 8192 * 4320
 TRACKING_PIXELS = 1_000_000
@@ -34,7 +35,7 @@ Size = tuple[int, int]
 Corners = Sequence[tuple[float, float]]
 
 _PLANAR = frozenset(f"yuv{full}{chroma}p" for full in ("", "j") for chroma in (420, 422, 444))
-# FFmpeg's AVColorSpace and AVColorRange.
+# FFmpeg's AVColorSpace and AVColorRange. An unspecified transfer curve has the same number.
 _BT709, _UNSPECIFIED, _BT2020 = 1, 2, 9
 _FULL_RANGE = 2
 _TURNS = {90: cv2.ROTATE_90_COUNTERCLOCKWISE, 180: cv2.ROTATE_180, 270: cv2.ROTATE_90_CLOCKWISE}
@@ -68,6 +69,9 @@ class Frame:
     planes: Sequence[np.ndarray]
     """Y, U and V. U and V may be smaller."""
     to_bgr: np.ndarray
+    transfer: int = _UNSPECIFIED
+    after_loss: bool = False
+    """A stretch before it was lost to damage, so the frame before it showed only until its own `end_s`."""
 
     @property
     def size(self) -> Size:
@@ -87,7 +91,7 @@ class Frame:
         size = size or self.size
         small_enough = size[0] <= self.grey.shape[1] and size[1] <= self.grey.shape[0]
         planes = [self.grey if small_enough else self.planes[0], *self.planes[1:]]
-        return cv2.transform(cv2.merge([resized(plane, size) for plane in planes]), self.to_bgr)
+        return self._coloured([resized(plane, size) for plane in planes])
 
     def crop(self, box: Box) -> np.ndarray:
         """A part of the frame, in BGR at full size. The box must lie inside the frame."""
@@ -98,7 +102,10 @@ class Frame:
             rows = slice(int(y * down), int(np.ceil((y + height) * down)))
             columns = slice(int(x * across), int(np.ceil((x + width) * across)))
             parts.append(cv2.resize(plane[rows, columns], (width, height)))
-        return cv2.transform(cv2.merge(parts), self.to_bgr)
+        return self._coloured(parts)
+
+    def _coloured(self, planes: list[np.ndarray]) -> np.ndarray:
+        return in_ordinary_colours(cv2.transform(cv2.merge(planes), self.to_bgr), self.transfer)
 
 
 @dataclass(frozen=True)
@@ -109,6 +116,7 @@ class Decoded:
     time_s: float
     end_s: float
     pixel_aspect: float = 1.0
+    after_loss: bool = False
 
     def upright(self, corners: Corners | None = None) -> Frame:
         picture = self.picture
@@ -132,7 +140,8 @@ class Decoded:
         if space == _UNSPECIFIED and self.picture.format.name in _PLANAR and picture.height > 576:
             space = _BT709  # as players assume of untagged HD video
         full_range = picture.color_range == _FULL_RANGE or picture.format.name.startswith("yuvj")
-        return Frame(self.time_s, self.end_s, planes, _yuv_to_bgr(space, full_range))
+        to_bgr = _yuv_to_bgr(space, full_range)
+        return Frame(self.time_s, self.end_s, planes, to_bgr, self.picture.color_trc, self.after_loss)
 
 
 def rectified(image: np.ndarray, corners: Corners) -> np.ndarray:

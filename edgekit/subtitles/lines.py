@@ -55,7 +55,8 @@ class LineFinder:
             try:
                 for frame in frames:
                     self.size = self.size if last else frame.size
-                    for event in self._tracker.feed(last := frame):
+                    ended = self._tracker.flush(last.end_s) if last and frame.after_loss else []
+                    for event in ended + self._tracker.feed(last := frame):
                         self._note(event, errands)
                     yield self.video.share_at(frame.time_s)
             finally:

@@ -12,12 +12,18 @@ from hypothesis import strategies as st
 
 from edgekit.boxes import ious
 from edgekit.errors import InputError
-from edgekit.sources.video_file import Timeline, VideoFile
+from edgekit.pipeline.stills import is_picture
+from edgekit.sources.timeline import Stamped, Timeline, without_strays
+from edgekit.sources.video_file import VideoFile
 from edgekit.subtitles.lines import LineFinder
-from tests.video.clips import Text
+from tests.video.clips import Text, scenery
 
 TWO_CUES = [(10, 35, "Gate 12 is open"), (45, 75, "The last ferry has left")]
 X264 = "-c:v libx264 -preset veryfast -crf 20"
+HDR = (
+    f"{X264} -pix_fmt yuv420p10le -vf setparams=colorspace=smpte170m:color_primaries=bt709:color_trc=bt709,"
+    "zscale=p=bt2020:t={0}:m=bt2020nc:npl=203 -color_trc {0} -colorspace bt2020nc -color_primaries bt2020"
+)
 
 
 @pytest.fixture
@@ -51,6 +57,9 @@ ORDINARY = {
     "late.mkv": "-c copy -output_ts_offset 3600",
     "b-frames.avi": "-c:v mpeg4 -bf 2 -q:v 2",
     "ten-bit.mp4": f"{X264} -pix_fmt yuv420p10le",
+    "pq.mkv": HDR.format("smpte2084"),
+    "hlg.mov": HDR.format("arib-std-b67"),
+    "preview first.mkv": f"-map 0 -map 0 {X264} -s:v:0 64x36 -c:v:1 copy",
     "odd.mkv": f"{X264} -vf scale=641:359 -pix_fmt yuv444p",
     "odd.webm": "-c:v libvpx -deadline realtime -b:v 2M -vf scale=639:361",
     "squeezed.mp4": f"{X264} -vf scale=480:360,setsar=4/3",
@@ -73,6 +82,11 @@ def test_an_ordinary_file_gives_what_the_clean_one_does(name, convert, two_cues,
     assert np.abs(np.subtract(first.size, clean.size)).max() <= 1
     if "grey" not in name:
         assert np.abs(first.bgr((64, 36)).astype(int) - clean.bgr((64, 36))).mean() < 5
+
+
+@pytest.mark.parametrize("container", ["mpegts", "avi", "ipod", "3gp", "matroska", "flv", "asf", "vob"])
+def test_a_video_with_a_pictures_ending_is_a_video(container, convert):
+    assert not is_picture(str(convert("clip.jpg", f"-c copy -f {container}")))
 
 
 def test_colours_are_those_that_were_encoded(clip):
@@ -125,6 +139,49 @@ def test_a_damaged_stretch_loses_only_itself(ending, convert, clip, lines_of):
     content[start:end] = np.random.default_rng(0).bytes(end - start)
     path.write_bytes(content)
     assert lines_of(path) == [(5, 30, "Before the damage"), (115, 140, "After the damage")]
+
+
+@pytest.mark.parametrize("ending", ["mp4", "mkv", "ts"])
+def test_a_long_loss_ends_its_caption_and_shifts_no_other(ending, convert, clip, lines_of, edgekit, listed):
+    texts = [Text("Into the damage", 10, 100), Text("After the damage", 170, 185)]
+    source = clip(texts, 200, scenery((480, 270)), fps=5)
+    path = convert(f"lost.{ending}", f"{X264} -g 10 -bf 0 -crf 10", source)
+    with av.open(path) as container:
+        places = [packet.pos for packet in container.demux()]
+    content = bytearray(path.read_bytes())
+    start, end = places[45], places[135]
+    assert end - start > 1 << 16
+    content[start:end] = bytes(end - start)
+    path.write_bytes(content)
+    (first, last, text), after = lines_of(path, fps=5)
+    assert (first, text, after) == (
+        10,
+        "Into the damage",
+        (170, 185, "After the damage"),
+    ) and 40 <= last <= 45
+    result = edgekit("run", path, "--data", data := path.parent / "store", "--no-read")
+    [outage], [caption, _] = listed(data, "outage"), listed(data, "caption")
+    assert caption.end_s == outage.start_s == last / 5 and outage.end_s == 28
+    assert f"skipped {28 - last / 5:.1f} s" in result.stderr
+
+
+@pytest.mark.parametrize("options", ["-f mp4", "-f matroska", "-f mpegts"])
+def test_a_frame_that_is_held_for_long_is_no_loss(options, convert):
+    held = f"-vf select=not(between(n\\,13\\,60)) -fps_mode vfr {X264} {options}"
+    video = VideoFile(convert("held", held))
+    assert [frame.after_loss for frame in video] == [False] * 27 and video.damage is None
+
+
+@pytest.mark.parametrize(
+    ("stamps_s", "kept_s"),
+    [
+        ([0, 0.1, 90, 0.3], [0, 0.1, None, 0.3]),
+        ([0, 5, 90, 6, 9], [0, 5, None, 6, 9]),
+        ([7, 90, 0, 1], [7, 90, 0, 1]),
+    ],
+)
+def test_one_stray_stamp_is_dropped_and_a_real_step_is_kept(stamps_s, kept_s):
+    assert [frame.stamp_s for frame in without_strays(Stamped(None, s) for s in stamps_s)] == kept_s
 
 
 @pytest.mark.parametrize(("name", "options"), [("cut.mp4", "-movflags faststart"), ("cut.mkv", "")])
