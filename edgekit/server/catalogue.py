@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 from edgekit.errors import InputError
 from edgekit.records import Filter, Record, format_utc
 from edgekit.server.database import Likeness
+from edgekit.server.selection import Cursor
 
-Cursor = tuple[int, int]
 _EXPORT_PAGE_RECORDS = 2000
 
 

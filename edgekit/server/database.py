@@ -1,16 +1,15 @@
 """What the server asks of a database. All SQL outside `sqlite.py` and `postgres.py` runs on both."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from edgekit.errors import EdgekitError, MissingExtraError
+from edgekit.server.connection import Connection
 from edgekit.server.schema import FORMAT, MIGRATIONS
+from edgekit.server.selection import Selection
 from edgekit.store.config import SERVER_FILE_NAME
-
-Values = Sequence[Any]
 
 
 class DatabaseError(EdgekitError):
@@ -27,53 +26,6 @@ class Likeness(NamedTuple):
     colour_weight: float = 1.0
 
 
-class Selection(NamedTuple):
-    """Some of the rows of `records`."""
-
-    where: str
-    values: list[Any]
-    kinds: list[int]
-    by_kind_alone: bool
-
-
-class Connection(ABC):
-    """SQL has `?` for its values."""
-
-    @abstractmethod
-    def run(self, sql: str, values: Values = ()) -> Any:
-        """Returns the driver's cursor."""
-
-    @abstractmethod
-    def run_many(self, sql: str, rows: Sequence[Values]) -> None: ...
-
-    @abstractmethod
-    def insert(self, table: str, columns: str, rows: Iterable[Values]) -> None:
-        """Adds new rows, in the database's fastest way."""
-
-    @abstractmethod
-    def lock_sessions(self, sessions: Iterable[int]) -> None:
-        """Waits for other transactions that write these sessions' records, and keeps new ones waiting."""
-
-    @abstractmethod
-    def new_seqs(self, count: int) -> Sequence[int]:
-        """Keys for new rows of `records`."""
-
-    @abstractmethod
-    def index_words(self, terms: dict[int, list[str]], *, revised: bool) -> None:
-        """Makes records' words findable. `revised` ones lose the words that they had."""
-
-    @abstractmethod
-    def index_codes(self, codes: dict[int, bytes | None], *, revised: bool) -> None:
-        """As `index_words`."""
-
-    def rows(self, sql: str, values: Values = ()) -> list[Any]:
-        return self.run(sql, values).fetchall()
-
-    def value(self, sql: str, values: Values = ()) -> Any:
-        rows = self.rows(sql, values)
-        return rows[0][0] if rows else None
-
-
 class Database(ABC):
     """Threads may share it, and any number of processes may open the same one."""
 
@@ -86,10 +38,6 @@ class Database(ABC):
     @abstractmethod
     def writing(self) -> AbstractContextManager[Connection]:
         """One transaction, which is durable when the block ends."""
-
-    @abstractmethod
-    def text_condition(self, words: str) -> tuple[str, str]:
-        """A condition on `records`, and its one value."""
 
     @abstractmethod
     def nearest(self, likeness: Likeness, selection: Selection) -> list[tuple[int, float]]:
@@ -130,8 +78,3 @@ def pending_statements(name: str, version: int, dialect: dict[str, str]) -> list
         raise DatabaseError(f"{name}: made by a newer edgekit (format {version}); update edgekit to use it")
     statements = ";".join(MIGRATIONS[version:]).format(**dialect).split(";")
     return [statement for statement in statements if statement.strip()]
-
-
-def listed(numbers: Iterable[int]) -> str:
-    """Integers for `IN`, written out, since both databases limit the number of values."""
-    return f"({','.join(f'{number:d}' for number in numbers) or 'NULL'})"

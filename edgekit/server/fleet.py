@@ -2,19 +2,16 @@
 
 import json
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
-from edgekit.records import KIND_NUMBERS, Filter, kind_name, split_id
-from edgekit.server.catalogue import Catalogue, Cursor, Device, Entry, NotFoundError, Query, Tally
-from edgekit.server.database import Database, Likeness, Selection, listed
-from edgekit.server.schema import BRIEF_MS, LASTING, LASTS_UNTIL, RARE
-from edgekit.store.rows import (
-    PLAIN_COLUMNS,
-    kind_and_time_conditions,
-    record_from,
-    source_condition,
-    storable,
-)
+from edgekit.records import kind_name, split_id
+from edgekit.server.catalogue import Catalogue, Device, Entry, NotFoundError, Query, Tally
+from edgekit.server.connection import listed
+from edgekit.server.database import Database, Likeness
+from edgekit.server.selection import Cursor, Selection
+from edgekit.store.rows import PLAIN_COLUMNS, record_from, storable
 
 _ENTRIES = f"""
     SELECT session, number, source, model,
@@ -32,19 +29,8 @@ class Fleet(Catalogue):
         self._coded: tuple[float, dict[str, int]] = 0.0, {}
 
     def keys(self, query: Query, limit: int, after: Cursor | None = None) -> list[Cursor]:
-        where, values, *_ = self._selection(query)
-        if after:
-            where += " AND utc_ms <= ? AND (utc_ms < ? OR seq < ?)"
-            values += [after[0], *after]
-        found: list[Cursor] = []
-        for part in _parts_in_time(query.wanted):
-            if len(found) < limit:
-                found += self._rows(
-                    f"SELECT utc_ms, seq FROM records WHERE {where}{part}"
-                    " ORDER BY utc_ms DESC, seq DESC LIMIT ?",
-                    [*values, limit - len(found)],
-                )
-        return found
+        with self._selection(query, after) as selection:
+            return selection.newest(limit)
 
     def entries(self, keys: list[int]) -> dict[int, Entry]:
         rows = self._rows(f"{_ENTRIES} WHERE seq IN {listed(keys)}")
@@ -64,15 +50,12 @@ class Fleet(Catalogue):
         return rows[0][0] if rows else None
 
     def nearest_keys(self, likeness: Likeness, query: Query) -> list[tuple[int, float]]:
-        return self._database.nearest(likeness, self._selection(query))
+        with self._selection(query) as selection:
+            return self._database.nearest(likeness, selection)
 
     def grouped(self, columns: str, condition: str, query: Query) -> list[Any]:
-        where, values, *_ = self._selection(query)
-        parts = [
-            f"SELECT {columns} FROM records WHERE {where} AND {condition}{part} GROUP BY 1"
-            for part in _parts_in_time(query.wanted)
-        ]
-        return self._rows(" UNION ALL ".join(parts), values * len(parts))
+        with self._selection(query) as selection:
+            return selection.connection.rows(*selection.select(columns, f"AND {condition} GROUP BY 1"))
 
     def tallies(self) -> list[Tally]:
         rows = self._rows(
@@ -112,38 +95,16 @@ class Fleet(Catalogue):
     def has_devices(self) -> bool:
         return bool(self._rows("SELECT 1 FROM devices LIMIT 1"))
 
-    def _selection(self, query: Query) -> Selection:
-        wanted = query.wanted
-        conditions, values = kind_and_time_conditions(wanted)
-        kinds = [KIND_NUMBERS[kind] for kind in wanted.kinds]
-        if kinds and min(kinds) >= KIND_NUMBERS["picture"]:
-            conditions.append(RARE)
-        if query.device is not None:
-            if not (ids := self._rows("SELECT id FROM devices WHERE name = ?", [storable(query.device)])):
-                raise NotFoundError(f"{query.device}: no such device")
-            conditions.append(f"device = {ids[0][0]:d}")
-        if wanted.source is not None:
-            condition, names = source_condition("source", wanted.source, wanted.exact_source)
-            conditions.append(condition)
-            values += names
-        if wanted.text is not None:
-            condition, words = self._database.text_condition(wanted.text)
-            conditions.append(condition)
-            values.append(words)
-        return Selection(" AND ".join(conditions), values, kinds, query == Query(Filter(kinds=wanted.kinds)))
+    @contextmanager
+    def _selection(self, query: Query, after: Cursor | None = None) -> Iterator[Selection]:
+        with self._database.reading() as connection:
+            device = None
+            if query.device is not None:
+                device = connection.value("SELECT id FROM devices WHERE name = ?", [storable(query.device)])
+                if device is None:
+                    raise NotFoundError(f"{query.device}: no such device")
+            yield Selection(connection, query.wanted, device, after)
 
     def _rows(self, sql: str, values: Any = ()) -> list[Any]:
         with self._database.reading() as connection:
             return connection.rows(sql, values)
-
-
-def _parts_in_time(wanted: Filter) -> list[str]:
-    """Splits the records that reach past a time in two, each of which an index can find, the later first."""
-    if wanted.since_utc_s is None:
-        return [""]
-    since_ms = round(wanted.since_utc_s * 1000)
-    lasting = f"SELECT seq FROM records WHERE {LASTING} AND {LASTS_UNTIL} >= {since_ms}"
-    return [
-        f" AND utc_ms >= {since_ms - BRIEF_MS}",
-        f" AND utc_ms + 0 < {since_ms - BRIEF_MS} AND seq IN ({lasting})",
-    ]

@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from edgekit.server.database import Connection, Likeness, listed
+from edgekit.server.connection import Connection, listed
+from edgekit.server.database import Likeness
 from edgekit.style.index import CodeIndex
 
 _STEP_ROWS = 50_000

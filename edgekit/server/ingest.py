@@ -8,7 +8,9 @@ from msgspec.structs import astuple
 
 from edgekit.errors import EdgekitError
 from edgekit.records import KIND_NUMBERS, make_id
-from edgekit.server.database import Connection, Database, listed
+from edgekit.server.connection import Connection, listed
+from edgekit.server.database import Database
+from edgekit.server.sources import note_sources
 from edgekit.server.tokens import now_ms
 from edgekit.store.notes import Checkpoint
 from edgekit.store.rows import PLAIN_COLUMNS
@@ -21,8 +23,8 @@ _MILESTONE_CHANGES = 16_384
 
 _CONTENT = f"source, model, {PLAIN_COLUMNS}"
 _AT = {name: place for place, name in enumerate(_CONTENT.split(", "))}
-_MODEL, _REVISION, _KIND, _END, _CODE, _TEXT = (
-    _AT[name] for name in ("model", "revision", "kind", "end_ms", "code", "text")
+_SOURCE, _MODEL, _REVISION, _KIND, _END, _UTC, _CODE, _TEXT = (
+    _AT[name] for name in ("source", "model", "revision", "kind", "end_ms", "utc_ms", "code", "text")
 )
 _UPDATE = f"UPDATE records SET ({_CONTENT}) = ({', '.join('?' * len(_AT))}) WHERE seq = ?"
 _CHECKPOINT = "device = ? AND session = ? AND head = ? AND sent = ? AND settled = ? AND pictures = ?"
@@ -162,6 +164,7 @@ def _write_records(connection: Connection, device: int, rows: list[Any]) -> None
         (seq, old, incoming[name]) for name, (seq, old) in own.items() if _rank(incoming[name]) > _rank(old)
     ]
     tallies.update(_revise(connection, newer))
+    note_sources(connection, device, ((content[_SOURCE], content[_UTC]) for content in incoming.values()))
     connection.run_many(
         "INSERT INTO tallies VALUES (?, ?, ?, ?)"
         " ON CONFLICT (device, kind, model) DO UPDATE SET records = tallies.records + excluded.records",

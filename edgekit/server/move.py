@@ -4,7 +4,8 @@ from collections.abc import Callable
 from pathlib import Path
 
 from edgekit.records import KIND_NUMBERS
-from edgekit.server.database import Connection, DatabaseError, open_database
+from edgekit.server.connection import Connection
+from edgekit.server.database import DatabaseError, open_database
 from edgekit.server.ingest import words_of
 from edgekit.server.schema import SERIAL_COLUMNS, SHARED_TABLES
 

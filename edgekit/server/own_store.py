@@ -8,8 +8,10 @@ from typing import Any
 import msgspec
 
 from edgekit.records import SPAN_KINDS, Filter, number_of, split_id
-from edgekit.server.catalogue import Catalogue, Cursor, Device, Entry, NotFoundError, Query, Tally
-from edgekit.server.database import Likeness, listed
+from edgekit.server.catalogue import Catalogue, Device, Entry, NotFoundError, Query, Tally
+from edgekit.server.connection import listed
+from edgekit.server.database import Likeness
+from edgekit.server.selection import Cursor
 from edgekit.store import Store
 from edgekit.store.notes import SYNC_NAME, SyncNote, read_note, writer_is_running
 from edgekit.store.reader import where_of

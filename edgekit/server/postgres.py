@@ -8,17 +8,10 @@ import psycopg
 from psycopg.conninfo import conninfo_to_dict
 from psycopg_pool import ConnectionPool
 
-from edgekit.server.database import (
-    Connection,
-    Database,
-    DatabaseError,
-    Likeness,
-    Selection,
-    Values,
-    listed,
-    pending_statements,
-)
+from edgekit.server.connection import Connection, Sql, Values, Words, joined, listed
+from edgekit.server.database import Database, DatabaseError, Likeness, pending_statements
 from edgekit.server.schema import FORMAT
+from edgekit.server.selection import Selection
 from edgekit.store.words import parse_query
 
 # Half-precision floats hold every byte exactly.
@@ -45,6 +38,7 @@ _SESSION_LOCKS = 1024  # sessions share them, since PostgreSQL has room for only
 _LEAST_PGVECTOR = (0, 8)
 _WAIT_S = 10
 _CONNECTIONS = 8
+_FEW_RECORDS = 3000  # comparing so many takes about as long as one search of the index
 
 
 class PostgresConnection(Connection):
@@ -90,6 +84,26 @@ class PostgresConnection(Connection):
             self.run(f"DELETE FROM codes WHERE seq IN {listed(codes)}")
         self.insert("codes", "seq, vector", ((seq, str(list(code))) for seq, code in codes.items() if code))
 
+    def words(self, query: str) -> Words:
+        phrases = " & ".join(
+            " <-> ".join(f"'{term}'" for term in terms) + ":*" * prefix
+            for terms, prefix in parse_query(query)
+        )
+        holds = "terms @@ CAST(? AS TSQUERY)"
+        return Words(
+            Sql(f"SELECT seq FROM words WHERE {holds}", [phrases]),
+            Sql(f"text IS NOT NULL AND (SELECT {holds} FROM words WHERE words.seq = records.seq)", [phrases]),
+        )
+
+    def records_by(self, index: str) -> Sql:
+        """PostgreSQL takes no hints, and its statistics choose well between the two indexes by time."""
+        return Sql("records")
+
+    def records_among(self, seqs: Sql) -> Sql:
+        # OFFSET keeps the planner from turning the look-ups into a join of its own choice.
+        one = "LATERAL (SELECT * FROM records WHERE seq = chosen.seq OFFSET 0) AS one"
+        return joined("", "(SELECT one.* FROM (", seqs, f") AS chosen, {one}) AS records")
+
 
 class PostgresDatabase(Database):
     def __init__(self, url: str) -> None:
@@ -129,29 +143,28 @@ class PostgresDatabase(Database):
         with self.reading() as connection, connection.driver.transaction():
             yield connection
 
-    def text_condition(self, words: str) -> tuple[str, str]:
-        query = " & ".join(
-            " <-> ".join(f"'{term}'" for term in terms) + ":*" * prefix
-            for terms, prefix in parse_query(words)
-        )
-        return "seq IN (SELECT seq FROM words WHERE terms @@ CAST(? AS TSQUERY))", query
-
     def nearest(self, likeness: Likeness, selection: Selection) -> list[tuple[int, float]]:
         from edgekit.style.colour import byte_weights
 
         weights = byte_weights(likeness.colour_bytes, likeness.colour_weight)
-        rest = f"FROM codes JOIN records USING (seq) WHERE model = ? AND {selection.where} ORDER BY 2"
-        values = [likeness.model, *selection.values, likeness.limit]
-        code, found = str(list(likeness.code)), []
-        with self.reading() as connection:
-            if likeness.colour_weight == 1:
-                sql = f"SELECT seq, vector <-> CAST(? AS HALFVEC) {rest} LIMIT ?"
-                found = connection.rows(sql, [code, *values])
-            # The index gives up on a filter that few records pass, and knows nothing of weights.
-            if len(found) < likeness.limit:
-                difference = "(CAST(vector AS VECTOR) - CAST(? AS VECTOR)) * CAST(? AS VECTOR)"
-                sql = f"SELECT seq, vector_norm({difference}) {rest}, 1 LIMIT ?"
-                found = connection.rows(sql, [code, str(weights.tolist()), *values])
+        connection, code, found = selection.connection, str(list(likeness.code)), []
+        rows = selection.select("seq, model")
+        # The index knows nothing of weights, and is slow to find, or misses, what few records pass.
+        if likeness.colour_weight == 1 and (
+            selection.by_kind_alone or not connection.has_fewer(rows, _FEW_RECORDS)
+        ):
+            test = selection.test()
+            found = connection.rows(
+                "SELECT seq, vector <-> CAST(? AS HALFVEC) FROM codes JOIN records USING (seq)"
+                f" WHERE {test.text} AND model = ? ORDER BY 2 LIMIT ?",
+                [code, *test.values, likeness.model, likeness.limit],
+            )
+        if len(found) < likeness.limit:
+            found = connection.rows(
+                "SELECT seq, vector_norm((CAST(vector AS VECTOR) - CAST(? AS VECTOR)) * CAST(? AS VECTOR))"
+                f" FROM codes JOIN ({rows.text}) AS wanted USING (seq) WHERE model = ? ORDER BY 2, 1 LIMIT ?",
+                [code, str(weights.tolist()), *rows.values, likeness.model, likeness.limit],
+            )
         return sorted(found, key=lambda hit: (hit[1], hit[0]))
 
     def warm_up(self) -> None:

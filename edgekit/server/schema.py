@@ -7,8 +7,7 @@ BRIEF_MS = 600_000
 """Most records are briefer than this, so those that reach into a window began shortly before it."""
 LASTING = f"(end_ms IS NULL OR end_ms - start_ms > {BRIEF_MS})"
 LASTS_UNTIL = "coalesce(utc_ms + end_ms - start_ms, 99999999999999)"
-RARE = "kind > 2"
-"""Pictures and spans. A query must spell out a partial index's condition in order to use it."""
+"""A query must spell out these two as the index does, in order to use it."""
 
 MIGRATIONS = [
     f"""
@@ -27,10 +26,13 @@ MIGRATIONS = [
         model TEXT, code {{blob}}, source TEXT NOT NULL, role TEXT, text TEXT, hbop {{blob}}, objects TEXT
     );
     CREATE UNIQUE INDEX records_by_id ON records (session, number, device);
-    CREATE INDEX records_by_time ON records (utc_ms);
-    CREATE INDEX records_by_device ON records (device, utc_ms);
-    CREATE INDEX rare_records ON records (kind, utc_ms) WHERE {RARE};
-    CREATE INDEX lasting_records ON records (({LASTS_UNTIL})) WHERE {LASTING};
+    CREATE INDEX records_by_time ON records (kind, utc_ms);
+    CREATE INDEX records_by_device ON records (kind, device, utc_ms);
+    CREATE INDEX lasting_records ON records (({LASTS_UNTIL}), utc_ms, device) WHERE {LASTING};
+    CREATE TABLE source_parts (
+        part TEXT, device BIGINT, first_ms BIGINT NOT NULL, last_ms BIGINT NOT NULL,
+        PRIMARY KEY (part, device)
+    );
     CREATE TABLE pictures (seq {{key}}, jpeg {{blob}} NOT NULL);
     CREATE TABLE boots (device BIGINT, session BIGINT, boot_id TEXT NOT NULL, PRIMARY KEY (device, session));
     CREATE TABLE tallies (
@@ -46,6 +48,9 @@ MIGRATIONS = [
 ]
 FORMAT = len(MIGRATIONS)
 
-SHARED_TABLES = ("tokens", "devices", "records", "pictures", "boots", "tallies", "checkpoints", "refusals")
+SHARED_TABLES = (
+    *("tokens", "devices", "records", "source_parts", "pictures", "boots", "tallies"),
+    *("checkpoints", "refusals"),
+)
 """What `edgekit move` copies. The tables for search are made anew from `records`."""
 SERIAL_COLUMNS = {"devices": "id", "records": "seq"}

@@ -9,20 +9,13 @@ from pathlib import Path
 from queue import Empty, LifoQueue
 from typing import TYPE_CHECKING
 
-from edgekit.server.database import (
-    Connection,
-    Database,
-    DatabaseError,
-    Likeness,
-    Selection,
-    Values,
-    listed,
-    pending_statements,
-)
+from edgekit.server.connection import Connection, Sql, Values, Words, joined
+from edgekit.server.database import Database, DatabaseError, Likeness, pending_statements
 from edgekit.server.schema import FORMAT
+from edgekit.server.selection import Selection
 from edgekit.store.config import SERVER_FILE_NAME
 from edgekit.store.database import transaction
-from edgekit.store.words import fts5_query
+from edgekit.store.words import fts5_query, parse_query
 
 if TYPE_CHECKING:
     from edgekit.server.held_codes import HeldCodes
@@ -69,6 +62,21 @@ class SqliteConnection(Connection):
         if revised:
             self.insert("recoded", "seq", ((seq,) for seq in codes))
 
+    def words(self, query: str) -> Words:
+        # MATCH would gather all of a common word's records first. The table has the terms between spaces.
+        phrases = [f" {' '.join(terms)}{'' if prefix else ' '}" for terms, prefix in parse_query(query)]
+        holds = " AND ".join(["instr(' ' || terms || ' ', ?)"] * len(phrases))
+        return Words(
+            Sql("SELECT rowid FROM words WHERE words MATCH ?", [fts5_query(query)]),
+            Sql(f"text IS NOT NULL AND (SELECT {holds} FROM words WHERE rowid = records.seq)", phrases),
+        )
+
+    def records_by(self, index: str) -> Sql:
+        return Sql(f"records INDEXED BY {index}")
+
+    def records_among(self, seqs: Sql) -> Sql:
+        return joined("", "(SELECT * FROM records NOT INDEXED WHERE seq IN (", seqs, ")) AS records")
+
 
 class SqliteDatabase(Database):
     def __init__(self, folder: Path) -> None:
@@ -108,23 +116,18 @@ class SqliteDatabase(Database):
         with self._turn(), self._explained(), transaction(self._writer.driver):
             yield self._writer
 
-    def text_condition(self, words: str) -> tuple[str, str]:
-        return "seq IN (SELECT rowid FROM words WHERE words MATCH ?)", fts5_query(words)
-
     def nearest(self, likeness: Likeness, selection: Selection) -> list[tuple[int, float]]:
         with self._current_codes() as codes:
             if selection.by_kind_alone:
                 return codes.nearest(likeness, selection.kinds)
             wide = likeness._replace(limit=likeness.limit * 16)
             candidates = codes.nearest(wide, selection.kinds)
-        with self.reading() as connection:
-            # A loose filter passes enough of the nearest. A tight one matches few enough to list them all.
-            chosen = f"SELECT group_concat(seq) FROM records WHERE {selection.where}"
-            near = listed(seq for seq, _ in candidates)
-            passing = set(_integers(connection.value(f"{chosen} AND seq IN {near}", selection.values)))
-            if len(passing) >= likeness.limit or len(candidates) < wide.limit:
-                return [found for found in candidates if found[0] in passing][: likeness.limit]
-            among = _integers(connection.value(chosen, selection.values))
+        # A loose filter passes enough of the nearest. A tight one matches few enough to list them all.
+        passing = selection.among([seq for seq, _ in candidates])
+        if len(passing) >= likeness.limit or len(candidates) < wide.limit:
+            return [found for found in candidates if found[0] in passing][: likeness.limit]
+        sql = joined("", "SELECT group_concat(seq) FROM (", selection.select("seq"), ")")
+        among = _integers(selection.connection.value(*sql))
         with self._current_codes() as codes:
             return codes.nearest(likeness, selection.kinds, among)
 
