@@ -26,9 +26,14 @@ class Announcer(Listener):
 
             self._publisher = Publisher(config.mqtt, notice)
 
-    def stored(self, record: Record) -> None:
+    def publish(self, record: Record) -> None:
+        """Sends a revision without its text or alerts, as for a record that an earlier run has told of."""
         if self._publisher and self._records:
             self._publisher.send(f"records/{record.kind}", record.to_json())
+
+    def stored(self, record: Record) -> None:
+        self.publish(record)
+        if self._publisher and self._records:
             # A brief caption's text and end come in one revision. A long one's end comes late, and must not
             # pass for the latest text.
             if record.text and record.id not in self._open_and_told:

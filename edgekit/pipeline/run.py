@@ -4,7 +4,7 @@ import os
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import closing
+from contextlib import closing, suppress
 from functools import partial
 from itertools import groupby
 from pathlib import Path
@@ -25,7 +25,7 @@ from edgekit.sources import video_file
 from edgekit.sources.addresses import is_live, is_path, require_path
 from edgekit.sources.frames import Frame
 from edgekit.sources.live import LiveSource, Outage
-from edgekit.store import Store, Watch, Writer, data_folder
+from edgekit.store import Store, StoreFullError, Watch, Writer, data_folder
 from edgekit.sync.background import background_sync
 
 DEMO, DEMO_PICTURE = "demo", "demo.png"
@@ -51,6 +51,8 @@ class Run:
         self._threads = config.threads or os.cpu_count() or 1
         self._done, self._total, self._known = 0, 1, 0
         self._demo_ids: set[str] = set()
+        self._begun = False
+        self._left_by_crash: list[Record] = []
 
     def run(self) -> None:
         config, listener = self.config, self._listener
@@ -77,8 +79,14 @@ class Run:
                     Models, config, writer.style_model(config.style.model, "default"), reader
                 )
                 self._models = self._load_models()
+                with suppress(StoreFullError):
+                    writer.flush()  # closes what a crash left open
+                self._begun = True
                 if config.mqtt.broker or config.alerts.words or config.alerts.pictures:
-                    listener.add(Announcer(config, self._models, listener.notice))
+                    # Only now: a run that the store refuses must not touch the running one's topics.
+                    listener.add(announcer := Announcer(config, self._models, listener.notice))
+                    for record in self._left_by_crash:
+                        announcer.publish(record)
                 listener.started()
                 if self.source == DEMO:
                     self._run_demo()
@@ -226,6 +234,8 @@ class Run:
             self._listener.notice(f"The captions are marked in {picture}")
 
     def _on_stored(self, record: Record) -> None:
+        if not self._begun:
+            self._left_by_crash.append(record)
         if self.source == DEMO:
             self._demo_ids.add(record.id)
         self._listener.stored(record)

@@ -3,10 +3,8 @@
 import json
 import queue
 import shutil
-import socket
 import subprocess
 import threading
-import time
 from contextlib import closing, contextmanager
 from types import SimpleNamespace
 
@@ -21,31 +19,18 @@ from edgekit.pictures import write_picture
 from edgekit.pipeline.announcer import Announcer
 from edgekit.records import Record
 from tests.captions.test_detector import scene, subtitled
-from tests.video.servers import unused_port
+from tests.video.servers import serving, unused_port
 
 PASSWORD = 'a "$ecret"'
 
 
-@contextmanager
 def mosquitto(folder, port, *settings):
     if not shutil.which("mosquitto"):
         pytest.skip("needs mosquitto")
     subprocess.run(["mosquitto_passwd", "-c", "-b", folder / "passwords", "box", PASSWORD], check=True)
     lines = ["user root", f"password_file {folder}/passwords", f"listener {port} 127.0.0.1", *settings]
     (folder / "mosquitto.conf").write_text("\n".join(lines))
-    with subprocess.Popen(
-        ["mosquitto", "-c", folder / "mosquitto.conf"], stderr=subprocess.DEVNULL
-    ) as process:
-        try:
-            while True:
-                assert process.poll() is None, "mosquitto did not start"
-                with socket.socket() as probe:
-                    if not probe.connect_ex(("127.0.0.1", port)):
-                        break
-                time.sleep(0.02)
-            yield
-        finally:
-            process.kill()
+    return serving(port, "mosquitto", "-c", folder / "mosquitto.conf", stderr=subprocess.DEVNULL)
 
 
 @contextmanager

@@ -23,6 +23,19 @@ def _program(*command, **options):
             process.kill()
 
 
+@contextmanager
+def serving(port, *command, **options):
+    """Runs a program, and waits until it listens."""
+    with _program(*command, **options) as process:
+        while True:
+            assert process.poll() is None, f"{command[0]} did not start"
+            with socket.socket() as probe:
+                if not probe.connect_ex(("127.0.0.1", port)):
+                    break
+            time.sleep(0.02)
+        yield process
+
+
 def unused_port():
     with socket.create_server(("127.0.0.1", 0)) as probe:
         return probe.getsockname()[1]
@@ -32,7 +45,6 @@ def rtsp_url(port, password=PASSWORD):
     return f"rtsp://viewer:{password}@127.0.0.1:{port}/live"
 
 
-@contextmanager
 def mediamtx(folder, port):
     users = [
         {"user": "any", "permissions": [{"action": "publish"}]},
@@ -42,14 +54,7 @@ def mediamtx(folder, port):
     settings |= dict.fromkeys(["rtmp", "hls", "webrtc", "srt"], False) | {"paths": {"live": {}}}
     settings["readTimeout"] = "60s"  # or a stall would cost it its publisher
     (folder / "mediamtx.yml").write_text(json.dumps(settings))
-    with _program("mediamtx", "mediamtx.yml", cwd=folder) as process:
-        while True:
-            assert process.poll() is None, "mediamtx did not start"
-            with socket.socket() as probe:
-                if not probe.connect_ex(("127.0.0.1", port)):
-                    break
-            time.sleep(0.05)
-        yield process
+    return serving(port, "mediamtx", "mediamtx.yml", cwd=folder)
 
 
 def publishing(path, port):
