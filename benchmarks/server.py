@@ -1,74 +1,99 @@
-"""Sync and the server, over HTTP on loopback: bytes on the wire, intake, many devices, and search.
+"""Sync and the server, over HTTP on loopback: bytes on the wire, every route and command, and many devices.
 
-python -m benchmarks.server [wire] [search] [devices] [--records N] [--devices N] [--no-postgres]
+python -m benchmarks.server [wire] [routes] [devices] [--sqlite N...] [--postgres N...] [--devices N]
+
+`--postgres 1000 100000 1000000` adds the million, which takes minutes. `--postgres` alone leaves it out.
 """
 
 import argparse
 import io
 import os
+import re
+import statistics
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
+import httpx
 import numpy as np
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from msgspec.structs import replace
 from PIL import Image
 
-from benchmarks.fleet import GAP_MS, START_MS, Maker, batch_body, span_row
+from benchmarks.fleet import GAP_MS, SOURCE, START_MS, Maker, Television, batch_body, true_distances
 from benchmarks.measure import cost_of_edgekit, print_table
 from edgekit.cards import find_model
-from edgekit.records import format_utc
+from edgekit.device.archive import read_manifest
+from edgekit.records import format_utc, make_id
 from edgekit.server.database import open_database
 from edgekit.store import Writer
 from edgekit.sync import wire
+from tests.device.bundles import tiny_bundle, variant
 from tests.server.harness import Postgres, Running, as_json, find_postgres, serve_command, sync
 
 MODEL = find_model("style", "default").identity
 BATCH_RECORDS = 2500
+DEVICE_RECORDS = 10_000
+"""About four hours of television. A larger database has more devices, up to `MOST_DEVICES`."""
+MOST_DEVICES = 100
+BUNDLE_MB = 50
 QUERIES = 200
+REPEATS, PATIENCE_S = 20, 0.5
+"""A request is repeated so many times, or for so long."""
+
+Column = dict[str, Any]
+Requests = dict[str, list[httpx.Request]]
 
 
-class Process(Running):
-    pid: int
-
-    def cpu_s(self) -> float:
-        fields = Path(f"/proc/{self.pid}/stat").read_text().rpartition(")")[2].split()
-        return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
-
-    def memory_mb(self) -> float:
-        return int(Path(f"/proc/{self.pid}/status").read_text().split("VmHWM:")[1].split()[0]) / 1024
-
-    def post(self, token: str, body: bytes) -> None:
-        response = self.client.post(
-            wire.BATCH_PATH, content=body, headers={"Authorization": f"Bearer {token}"}
-        )
-        assert not wire.unpack(response.raise_for_status().content, wire.Receipt).refused
+def place_options(folder: Path, url: str | None) -> list[object]:
+    return ["--data", folder, *(["--database", url] if url else [])]
 
 
 @contextmanager
-def serving(folder: Path, url: str | None) -> Iterator[Process]:
-    options = [
-        "--data",
-        folder,
-        "--device-rate",
-        1e6,
-        "--viewer-rate",
-        1e6,
-        *(["--database", url] if url else []),
-    ]
+def serving(folder: Path, url: str | None) -> Iterator[tuple[Running, int]]:
+    """Yields the server and its process id."""
+    options = [*place_options(folder, url), "--device-rate", 1e6, "--viewer-rate", 1e6]
     with (
         serve_command(sys.executable, "-m", "edgekit", "serve", *options) as (address, process),
         open_database(folder, url) as database,
     ):
-        server = Process(address, database)
-        server.pid = process.pid
+        server = Running(address, database)
         with server.client:
-            yield server
+            yield server, process.pid
+
+
+def time_ms(server: Running, request: httpx.Request) -> float:
+    """To the answer's last byte, which is not kept, since an export can be huge."""
+    start_s = time.perf_counter()
+    for _ in server.client.send(request, stream=True).raise_for_status().iter_raw():
+        pass
+    return (time.perf_counter() - start_s) * 1000
+
+
+def median_ms(server: Running, requests: list[httpx.Request]) -> float:
+    """The first request only warms up, unless it is so slow that it uses up all patience."""
+    times_ms: list[float] = []
+    for request in requests:
+        if sum(times_ms) < PATIENCE_S * 1000 * (1 if len(times_ms) > 3 else 6):
+            times_ms.append(time_ms(server, request))
+    return statistics.median(times_ms[1:] or times_ms)
+
+
+def jpeg_of(size: tuple[int, int]) -> bytes:
+    noise = np.random.default_rng(0).integers(0, 256, (45, 80, 3), np.uint8)
+    Image.fromarray(noise).resize(size).save(file := io.BytesIO(), "JPEG")
+    return file.getvalue()
+
+
+def make_bundle(folder: Path) -> Path:
+    key = Ed25519PrivateKey.generate()
+    tiny = tiny_bundle(folder / "tiny.bundle", key)
+    return variant(tiny, folder / "large.bundle", key, {"doctor.json": os.urandom(BUNDLE_MB * 10**6)})
 
 
 def measure_wire() -> None:
@@ -83,140 +108,181 @@ def measure_wire() -> None:
     print_table(["Bytes a record, in a batch of", "1", "10", "100", f"{BATCH_RECORDS:,}"], rows)
 
 
-def take_in(server: Process, codes: np.ndarray, devices: int, name: str) -> list[Any]:
-    """Devices take turns with full batches. Only the requests are timed, not the making of them."""
-    maker, wall_s, cpu_s = Maker(1), 0.0, server.cpu_s()
-    tokens = [server.device(f"{name} {n}").token for n in range(devices)]
-    sessions = [int.from_bytes(os.urandom(7), "big") for _ in tokens]
-    for index, start in enumerate(range(0, len(codes), BATCH_RECORDS)):
-        turn, device = divmod(index, devices)
-        first = turn * BATCH_RECORDS + 2
-        rows = list(
-            maker.rows(sessions[device], first, codes[start : start + BATCH_RECORDS], MODEL, text=True)
-        )
-        rows.append(span_row(sessions[device], 1, turn + 1, (first + BATCH_RECORDS) * GAP_MS))
-        body = batch_body(sessions[device], turn * (BATCH_RECORDS + 1), rows)
-        start_s = time.perf_counter()
-        server.post(tokens[device], body)
-        wall_s += time.perf_counter() - start_s
-    return [len(codes), len(codes) / wall_s, len(codes) / (server.cpu_s() - cpu_s)]
+class Sample:
+    """A SQLite server that devices have filled, in turn and with full batches, and what to ask of it."""
+
+    def __init__(self, folder: Path, count: int) -> None:
+        self.folder, self.count, self._maker = folder, count, Maker()
+        codes = np.concatenate([self._maker.codes(min(10**5, count - n)) for n in range(0, count, 10**5)])
+        queries = self._maker.codes(QUERIES)
+        self.likes, self.truth = [code.tobytes().hex() for code in queries], true_distances(codes, queries)
+        self.devices = min(MOST_DEVICES, max(1, count // DEVICE_RECORDS))
+        with serving(folder, None) as (server, _):
+            fleet = [self._television(server, f"box {n}") for n in range(self.devices)]
+            crop, total_ms = jpeg_of((160, 90)), 0.0
+            for turn, start in enumerate(range(0, count, BATCH_RECORDS)):
+                device = fleet[turn % self.devices]
+                body = device.batch(codes[start : start + BATCH_RECORDS], crop)
+                total_ms += time_ms(server, self._post(server, wire.BATCH_PATH, device, body))
+            assert server.get("/v1/stats")["records"] == count
+        self.filled_per_s = count * 1000 / total_ms
+        self._record_id = make_id(fleet[0].session, 2)
+        self._end_s = (START_MS + fleet[0].next_number * GAP_MS) / 1000
+
+    def viewers_requests(self, server: Running) -> Requests:
+        def get(path: str, **parameters: Any) -> list[httpx.Request]:
+            """A parameter that is a list differs with each repeat."""
+            each = [
+                {name: value[n] if isinstance(value, list) else value for name, value in parameters.items()}
+                for n in range(REPEATS)
+            ]
+            return [server.client.build_request("GET", path, params=one) for one in each]
+
+        words, likes, box = self._maker.words, self.likes, "box 0"
+        hour = {"since": format_utc(self._end_s - 3600), "until": format_utc(self._end_s)}
+        upload = server.client.build_request("POST", "/v1/search", content=jpeg_of((1280, 720)))
+        return {
+            "`/`": get("/"),
+            "`/web/main.js`": get("/web/main.js"),
+            "`/openapi.json`": get("/openapi.json"),
+            "`/healthz`": get("/healthz"),
+            "`/metrics`": get("/metrics"),
+            "`stats`": get("/v1/stats"),
+            "`devices`": get("/v1/devices"),
+            "`records`: the newest 100": get("/v1/records"),
+            "`records`: the commonest words": get("/v1/records", text=words),
+            "`records`: a middling word": get("/v1/records", text=words[100:]),
+            "`records`: a rare word": get("/v1/records", text=words[5000:]),
+            "`records`: one device's hour": get("/v1/records", device=box, **hour),
+            "`records`: a source that all have": get("/v1/records", source=SOURCE),
+            "`records`: a source that none has": get("/v1/records", source="absent.mp4"),
+            "`records/ID`": get(f"/v1/records/{self._record_id}"),
+            "`records/ID/picture`": get(f"/v1/records/{self._record_id}/picture"),
+            "`search` by record": get("/v1/search", like=self._record_id),
+            "`search` by a 720p JPEG": [upload] * REPEATS,
+            "`search`: one device": get("/v1/search", like=likes, device=box),
+            "`search`: a common word": get("/v1/search", like=likes, text=words),
+            "`search`: a rarer word": get("/v1/search", like=likes, text=words[500:]),
+            "`search`: without colour": get("/v1/search", like=likes, colour_weight=0),
+            "`timeline`: one device's hour": get("/v1/timeline", device=box, **hour),
+            "`timeline`: an hour, up to 40 devices": get("/v1/timeline", **hour),
+            "`map` of 200": get("/v1/map"),
+            "`export`: one device's hour, CSV": get("/v1/export", device=box, format="csv", **hour),
+            "`export`: every record": get("/v1/export"),
+        }
+
+    def devices_requests(self, server: Running, bundle: Path) -> Requests:
+        """These add records, so they come last, and in this order."""
+
+        def posts(path: str, bodies: list[bytes], device: Television) -> list[httpx.Request]:
+            return [self._post(server, path, device, body) for body in bodies]
+
+        def gets(path: str) -> list[httpx.Request]:
+            return [server.client.build_request("GET", path, headers=live.headers)] * REPEATS
+
+        live, behind = self._television(server, "live"), self._television(server, "behind")
+        idle = self._television(server, "idle")
+        small = [live.batch(self._maker.codes(2)) for _ in range(REPEATS)]
+        full = [behind.batch(self._maker.codes(BATCH_RECORDS)) for _ in range(4)]
+        manifest = read_manifest(bundle)
+        updates = f"/v1/updates/{manifest.board}"
+        return {
+            "`sync/batch`: 2 records": posts(wire.BATCH_PATH, small, live),
+            "`sync/batch`: a heartbeat": posts(wire.BATCH_PATH, [idle.heartbeat()] * REPEATS, idle),
+            f"`sync/batch`: {BATCH_RECORDS:,} records": posts(wire.BATCH_PATH, full, behind),
+            "`sync/resume`": posts(wire.RESUME_PATH, [live.resume()] * REPEATS, live),
+            "`updates/BOARD`": gets(updates),
+            f"`updates/BOARD/RELEASE`: {BUNDLE_MB} MB": gets(f"{updates}/{manifest.release}"),
+        }
+
+    def _television(self, server: Running, name: str) -> Television:
+        return Television(self._maker, server.device(name).token or "", MODEL)
+
+    @staticmethod
+    def _post(server: Running, path: str, device: Television, body: bytes) -> httpx.Request:
+        return server.client.build_request("POST", path, content=body, headers=device.headers)
 
 
-def take_in_live(server: Process, count: int = 500) -> list[Any]:
-    """What a running device sends: a record or two, and its span again."""
-    maker, token = Maker(2), server.device(f"live {os.urandom(4).hex()}").token
-    session = int.from_bytes(os.urandom(7), "big")
-    bodies = [
-        batch_body(
-            session,
-            3 * n,
-            [
-                *maker.rows(session, 2 * n + 2, maker.codes(2), "live-00000000", text=True),
-                span_row(session, 1, n + 1, n),
-            ],
-        )
-        for n in range(count)
-    ]
-    start_s, cpu_s = time.perf_counter(), server.cpu_s()
-    for body in bodies:
-        server.post(token, body)
-    return [count, count / (time.perf_counter() - start_s), count / (server.cpu_s() - cpu_s)]
+def require_every_route(server: Running, requests: Requests) -> None:
+    asked = [f"{each[0].method.lower()} {each[0].url.path}" for each in requests.values()]
+    for path, methods in server.get("/openapi.json")["paths"].items():
+        for method in methods:
+            pattern = f"{method} {re.sub('{[a-z_]+}', '[^/]+', path)}"
+            assert any(re.fullmatch(pattern, line) for line in asked), f"nothing times {method} {path}"
 
 
-def true_distances(codes: np.ndarray, queries: np.ndarray) -> np.ndarray:
-    """The ten smallest distances from each query, by brute force. float32 holds these integers exactly."""
-    targets, best = queries.astype(np.float32) - 128, np.full((len(queries), 10), np.inf, np.float32)
-    for start in range(0, len(codes), 50_000):
-        part = codes[start : start + 50_000].astype(np.float32) - 128
-        squares = np.square(part).sum(axis=1) - 2 * targets @ part.T
-        best = np.partition(np.hstack([best, squares]), 9, axis=1)[:, :10]
-    return np.sqrt(np.sort(best, axis=1) + np.square(targets).sum(axis=1, keepdims=True))
+def measure_style(server: Running, sample: Sample) -> Column:
+    answers = [server.client.get("/v1/search", params={"like": like}) for like in sample.likes]
+    found = np.array([[hit["distance"] for hit in answer.json()["records"]] for answer in answers])
+    p50, p95 = np.percentile([answer.elapsed.total_seconds() * 1000 for answer in answers], [50, 95]).tolist()
+    recall = f"{(found <= sample.truth[:, -1:] + 0.001).mean():.3f}"
+    return {"`search` by code": p50, "The same, p95": p95, "The same, recall at 10": recall}
 
 
-def time_queries(server: Process, queries: np.ndarray, truth: np.ndarray, name: str) -> None:
-    words, hexes = Maker().words, [query.tobytes().hex() for query in queries]
-    hour = {"since": format_utc(START_MS / 1000 + 600), "until": format_utc(START_MS / 1000 + 4200)}
-    upload = io.BytesIO()
-    Image.fromarray(np.random.default_rng(0).integers(0, 256, (45, 80, 3), np.uint8)).resize(
-        (1280, 720)
-    ).save(upload, "JPEG")
-
-    def get(path: str, **parameters: Any) -> Any:
-        return server.client.get(path, params=parameters)
-
-    calls: dict[str, tuple[int, Callable[[int], Any]]] = {
-        "style": (QUERIES, lambda n: get("/v1/search", like=hexes[n])),
-        "style, by a 720p JPEG": (20, lambda n: server.client.post("/v1/search", content=upload.getvalue())),
-        "style, one device": (20, lambda n: get("/v1/search", like=hexes[n], device="box 0")),
-        "style, with a word": (20, lambda n: get("/v1/search", like=hexes[n], text=words[500 + n])),
-        "newest 100": (20, lambda n: get("/v1/records")),
-        "a rare word": (20, lambda n: get("/v1/records", text=words[5000 + n])),
-        "a common word": (10, lambda n: get("/v1/records", text=words[n])),
-        "one device, one hour": (20, lambda n: get("/v1/records", device="box 0", **hour)),
-        "timeline of an hour": (5, lambda n: get("/v1/timeline", **hour)),
-        "map of 200": (3, lambda n: get("/v1/map")),
-        "export of one device's hour": (5, lambda n: get("/v1/export", device="box 0", format="csv", **hour)),
-        "stats": (20, lambda n: get("/v1/stats")),
-        "devices": (20, lambda n: get("/v1/devices")),
-    }
-    rows = []
-    for label, (count, call) in calls.items():
-        call(0).raise_for_status()
-        times_ms, answers, cpu_s = [], [], server.cpu_s()
-        for n in range(count):
-            start_s = time.perf_counter()
-            answers.append(call(n).raise_for_status())
-            times_ms.append((time.perf_counter() - start_s) * 1000)
-        cpu_ms, recall = (server.cpu_s() - cpu_s) * 1000 / count, ""
-        if label == "style":
-            found = np.array([[hit["distance"] for hit in answer.json()["records"]] for answer in answers])
-            recall = f"{(found <= truth[:, -1:] + 0.001).mean():.3f}"
-        rows.append([label, *map(float, np.percentile(times_ms, [50, 95])), cpu_ms, recall])
-    print_table([f"Query on {name}", "p50 ms", "p95 ms", "CPU ms in edgekit", "recall@10"], rows)
-
-
-def measure_search(folder: Path, count: int, postgres: Postgres | None) -> None:
-    maker = Maker()
-    codes = np.concatenate([maker.codes(min(100_000, count - done)) for done in range(0, count, 100_000)])
-    queries = maker.codes(QUERIES)
-    truth = true_distances(codes, queries)
-    intake_header = ["Intake", "Count", "A second", "A CPU second in edgekit"]
-    with serving(folder, None) as server:
-        rows = [["SQLite, records in full batches", *take_in(server, codes, 100, "box")]]
-        print_table(intake_header, [*rows, ["SQLite, live batches", *take_in_live(server)]])
+def measure_server(sample: Sample, url: str | None, bundle: Path) -> Column:
+    column: Column = {"Devices": sample.devices}
+    for name, *rest in (("token add", "me", "--role", "viewer"), ("token list",), ("token revoke", "me")):
+        cost = cost_of_edgekit(*name.split(), *rest, *place_options(sample.folder, url))
+        column[f"`edgekit {name}`"] = cost.wall_s * 1000
+    published = cost_of_edgekit("publish", bundle, *place_options(sample.folder, url))
+    column[f"`edgekit publish`: {BUNDLE_MB} MB"] = published.wall_s * 1000
     start_s = time.perf_counter()
-    with serving(folder, None) as server:
+    with serving(sample.folder, url) as (server, pid):
+        server.get("/healthz")
+        column["`edgekit serve`, to its first answer"] = (time.perf_counter() - start_s) * 1000
         server.get("/v1/search", like=bytes(48).hex())
-        first_s, first_cpu_s = time.perf_counter() - start_s, server.cpu_s()
-        time_queries(server, queries, truth, f"SQLite, {count:,} records")
-        disk_bytes = (folder / "server.db").stat().st_size
-        print_table(
-            ["SQLite", "Start to first search, s", "CPU s", "Peak MB", "Disk bytes a record"],
-            [[count, first_s, first_cpu_s, server.memory_mb(), disk_bytes / count]],
-        )
-    if not postgres:
-        return
-    url = postgres.new_database()
-    moved = cost_of_edgekit("move", "--data", folder, "--to", url, "--index-memory-mb", 100 + count // 1000)
-    with serving(folder, url) as server:
-        with server.database.reading() as connection:
-            disk_bytes = connection.value("SELECT pg_database_size(current_database())")
-            index_bytes = connection.value("SELECT pg_relation_size('codes_by_style')")
-            connection.run("CREATE EXTENSION pg_prewarm; SELECT pg_prewarm('codes_by_style')")
-        print_table(
-            ["PostgreSQL", "Move, s", "Disk bytes a record", "Of which the style index"],
-            [[count, moved.wall_s, disk_bytes / count, index_bytes / count]],
-        )
-        time_queries(server, queries, truth, f"PostgreSQL, {count:,} records")
-        rows = [["PostgreSQL, records in full batches", *take_in(server, maker.codes(10_000), 2, "more")]]
-        print_table(intake_header, [*rows, ["PostgreSQL, live batches", *take_in_live(server)]])
+        column["`edgekit serve`, to its first search by style"] = (time.perf_counter() - start_s) * 1000
+        if url:
+            with server.database.reading() as connection:
+                disk_bytes = connection.value("SELECT pg_database_size(current_database())")
+                connection.run("CREATE EXTENSION pg_prewarm; SELECT pg_prewarm('codes_by_style')")
+        else:
+            disk_bytes = Path(server.database.name).stat().st_size
+        column |= measure_style(server, sample)
+        requests = sample.viewers_requests(server) | sample.devices_requests(server, bundle)
+        require_every_route(server, requests)
+        column |= {name: median_ms(server, each) for name, each in requests.items()}
+        peak_kb = int(Path(f"/proc/{pid}/status").read_text().split("VmHWM:")[1].split()[0])
+    return column | {
+        "Records taken in, each second": BATCH_RECORDS
+        * 1000
+        / column[f"`sync/batch`: {BATCH_RECORDS:,} records"],
+        "Disk bytes a record": disk_bytes / sample.count,
+        "Peak MB of `edgekit serve`": peak_kb / 1024,
+    }
+
+
+def measure_routes(
+    folder: Path, on_sqlite: list[int], on_postgres: list[int], postgres: Postgres | None
+) -> None:
+    bundle, sqlite_columns, postgres_columns = make_bundle(folder), {}, {}
+    for count in sorted({*on_sqlite, *on_postgres}):
+        print(f"{count:,} records", file=sys.stderr)
+        sample = Sample(folder / f"{count} records", count)
+        if postgres and count in on_postgres:
+            url, memory_mb = postgres.new_database(), 100 + count // 1000
+            moved = cost_of_edgekit(
+                "move", "--data", sample.folder, "--to", url, "--index-memory-mb", memory_mb
+            )
+            postgres_columns[f"PostgreSQL, {count:,}"] = measure_server(sample, url, bundle) | {
+                "`edgekit move`": moved.wall_s * 1000,
+                "Peak MB of `edgekit move`": moved.peak_mb,
+            }
+        if count in on_sqlite:
+            sqlite_columns[f"SQLite, {count:,}"] = measure_server(sample, None, bundle) | {
+                "Records taken in each second, from empty": sample.filled_per_s
+            }
+    columns = sqlite_columns | postgres_columns
+    names = dict.fromkeys(name for column in columns.values() for name in column)
+    rows = ([name, *(column.get(name, "") for column in columns.values())] for name in names)
+    print_table(["Median ms, unless named", *columns], rows)
 
 
 def many_devices(folder: Path, count: int, url: str | None, processes: int) -> list[Any]:
     """Real stores and real senders, all at once. Then all revise records, add more, and change servers."""
     maker, cards = Maker(), [folder / f"card {n}" for n in range(count)]
     with ExitStack() as stack, ThreadPoolExecutor(count) as pool:
-        servers = [stack.enter_context(serving(folder / "server", url)) for _ in range(processes)]
+        servers = [stack.enter_context(serving(folder / "server", url))[0] for _ in range(processes)]
         configs = [servers[0].device(card.name) for card in cards]
         for turn in range(2):
             for card in cards:
@@ -242,20 +308,22 @@ def measure_devices(folder: Path, count: int, postgres: Postgres | None) -> None
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", default=["wire", "search", "devices"])
-    parser.add_argument("--records", type=int, default=1_000_000)
+    parser.add_argument("parts", nargs="*", default=["wire", "routes", "devices"])
+    parser.add_argument("--sqlite", type=int, nargs="*", default=[1000, 100_000, 1_000_000])
+    parser.add_argument("--postgres", type=int, nargs="*", default=[1000, 100_000])
     parser.add_argument("--devices", type=int, default=200)
-    parser.add_argument("--no-postgres", action="store_true")
     arguments = parser.parse_args()
     with ExitStack() as stack:
         folder, postgres = Path(stack.enter_context(tempfile.TemporaryDirectory())), None
-        if not arguments.no_postgres:
-            programs = find_postgres() or sys.exit("needs postgres, with pgvector, on PATH; or --no-postgres")
+        if arguments.postgres:
+            programs = find_postgres() or sys.exit(
+                "needs postgres, with pgvector, on PATH; or a bare --postgres"
+            )
             postgres = stack.enter_context(Postgres(programs, "shared_buffers=2GB", "max_wal_size=4GB"))
         if "wire" in arguments.parts:
             measure_wire()
-        if "search" in arguments.parts:
-            measure_search(folder / "search", arguments.records, postgres)
+        if "routes" in arguments.parts:
+            measure_routes(folder, arguments.sqlite, arguments.postgres, postgres)
         if "devices" in arguments.parts:
             measure_devices(folder / "devices", arguments.devices, postgres)
 
