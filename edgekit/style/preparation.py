@@ -5,6 +5,8 @@ import math
 import cv2
 import numpy as np
 
+from edgekit.scaling import halved
+
 PYRAMID_MIN_PX = 16
 """The paper's descriptor halves a picture four times."""
 MAX_STRIPS = 4
@@ -15,15 +17,13 @@ _MAX_ZOOM = 8
 
 
 def resize(image: np.ndarray, width: int, height: int) -> np.ndarray:
-    """Scales without aliasing. Halvings after one linear step are several times as fast as INTER_AREA."""
+    """Scales without aliasing. A halving comes last, to smooth the linear step."""
     if image.shape[:2] == (height, width):
         return image
-    shrink = min(image.shape[0] / height, image.shape[1] / width)
-    halvings = int(math.log2(max(shrink, 1)))
-    image = cv2.resize(image, (width << halvings, height << halvings), interpolation=cv2.INTER_LINEAR)
-    for left in reversed(range(halvings)):
-        image = cv2.resize(image, (width << left, height << left), interpolation=cv2.INTER_AREA)
-    return image
+    image = halved(image, 2 * width, 2 * height)
+    if image.shape[0] < 2 * height or image.shape[1] < 2 * width:
+        return cv2.resize(image, (width, height))
+    return halved(cv2.resize(image, (2 * width, 2 * height)), width, height)
 
 
 def fit_long_side(image: np.ndarray, side_px: int) -> np.ndarray:
