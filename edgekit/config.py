@@ -27,6 +27,7 @@ Name = Annotated[str, Meta(min_length=1, pattern=r"^[^\x00]*\Z")]
 
 _EXAMPLES = {
     "source": '"rtsp://camera.local/stream"',
+    "alerts.words": '["storm", "2027"]',
     "capture.size": "[1280, 720]",
     "capture.corners": "[[0.1, 0.1], [0.9, 0.1], [0.9, 0.9], [0.1, 0.9]], in fractions of the frame",
     "captions.watch": "[[0, 0.7, 1, 0.3]]: x, y, width and height, in fractions of the frame",

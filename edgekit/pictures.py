@@ -124,11 +124,7 @@ def _opaque(image: Image.Image, profile: bytes | None, grey: bool) -> Image.Imag
     """The colours in sRGB, or its grey, whatever the transparency."""
     mode, space = "L" if grey else "RGB", {"L": "L", "LA": "L", "CMYK": "CMYK"}.get(image.mode, "RGB")
     if profile and (convert := _to_srgb(profile, space)):
-        if space == "L" or (grey and space == "RGB"):  # the tone curve is enough, and far quicker
-            ramp = Image.frombytes("L", (256, 1), bytes(range(256))).convert(space)
-            image = image.convert("L").point(list(convert(ramp).convert("L").tobytes()))
-        else:
-            image = convert(image if image.mode == space else image.convert(space))
+        image = convert(image if image.mode == space else image.convert(space))
     return image if image.mode == mode else image.convert(mode)
 
 

@@ -23,7 +23,7 @@ Side = Annotated[float, msgspec.Meta(ge=0, le=1e6)]
 
 class _Category(msgspec.Struct):
     id: Id
-    name: str
+    name: str | int
 
 
 class _Image(msgspec.Struct):
@@ -35,9 +35,19 @@ class _Image(msgspec.Struct):
 
 class _Annotation(msgspec.Struct):
     image_id: Id
-    category_id: Id
-    bbox: tuple[Pixels, Pixels, Pixels, Pixels]
-    iscrowd: bool | None = False
+    category_id: Id | None
+    bbox: Annotated[list[Pixels], msgspec.Meta(max_length=4)] | None = None
+    segmentation: msgspec.Raw = msgspec.Raw(b"[]")
+    iscrowd: bool | float | None = False
+
+    def box(self) -> tuple[float, float, float, float]:
+        """Its own, which may have been dragged backwards, or else the one around its polygons."""
+        if self.bbox:
+            x, y, width, height = self.bbox
+            return min(x, x + width), min(y, y + height), abs(width), abs(height)
+        polygons = msgspec.json.decode(self.segmentation, type=list[list[Pixels]], strict=False)
+        xs, ys = ([value for polygon in polygons for value in polygon[axis::2]] for axis in (0, 1))
+        return min(xs), min(ys), max(xs) - min(xs), max(ys) - min(ys)
 
 
 class _File(msgspec.Struct):
@@ -85,8 +95,10 @@ def _annotation_file(path: Path) -> Path:
         return path
     if (path / "annotations.json").exists():
         return path / "annotations.json"
-    found = [file for pattern in ("*.json", "annotations/*.json") for file in sorted(path.glob(pattern))]
-    found = [file for file in found if not file.name.startswith(".")]
+    found = [file for pattern in ("*.*", "annotations/*.*") for file in sorted(path.glob(pattern))]
+    found = [file for file in found if file.suffix.lower() == ".json" and not file.name.startswith(".")]
+    # Label Studio, CVAT and COCO itself keep other JSON files beside the boxes.
+    found = [file for file in found if file.name.startswith(("result.", "instances_"))] or found
     if len(found) != 1:
         raise InputError(f"{path}: holds {len(found)} JSON files; name the COCO file itself")
     return found[0]
@@ -97,7 +109,8 @@ def _spellings(file_name: str) -> Iterator[str]:
     yield file_name
     plain = unquote(file_name.replace("?d=", "/"))  # Label Studio's local files
     yield from (unicodedata.normalize(form, plain) for form in ("NFC", "NFD"))
-    yield from (os.path.splitext(plain)[0] + ending for ending in sorted(ENDINGS))  # noqa: PTH122
+    stem = os.path.splitext(plain)[0]  # noqa: PTH122
+    yield from (stem + case(ending) for ending in sorted(ENDINGS) for case in (str.lower, str.upper))
 
 
 def _locate(file_name: str, coco_file: Path, pictures: Path | None) -> Path:
@@ -134,7 +147,7 @@ def read_coco(path: Path, pictures: Path | None = None) -> list[LabelledPicture]
         raise InputError(f"{path}: not UTF-8 text; save it as UTF-8") from error
     except (msgspec.DecodeError, RecursionError) as error:
         raise InputError(f"{path}: not a COCO file ({error})") from error
-    names = {str(category.id): category.name.strip() for category in content.categories}
+    names = {str(category.id): str(category.name).strip() for category in content.categories}
     categories = tuple(names.values())
     found: dict[str, LabelledPicture] = {}
     named: dict[Path, str] = {}
@@ -151,12 +164,19 @@ def read_coco(path: Path, pictures: Path | None = None) -> list[LabelledPicture]
     if not found:
         raise InputError(f"{path}: lists no images")
     for index, note in enumerate(content.annotations):
+        if note.category_id is None and not note.bbox:  # Label Studio's mark for a picture without labels
+            continue
         if str(note.image_id) not in found or str(note.category_id) not in names:
             raise InputError(f"{path}: annotations[{index}] names an image or a category that is not listed")
-        x, y, width, height = note.bbox
-        box = min(x, x + width), min(y, y + height), abs(width), abs(height)  # a box dragged backwards
-        if width and height:
+        try:
+            box = note.box()
+        except (ValueError, msgspec.DecodeError) as error:
+            raise InputError(f"{path}: annotations[{index}].bbox needs x, y, width and height") from error
+        if box[2] and box[3]:
             found[str(note.image_id)].labels.append(
                 Label(names[str(note.category_id)], box, bool(note.iscrowd))
             )
+    boxes = [label.box for picture in found.values() for label in picture.labels]
+    if boxes and max(map(max, boxes)) <= 1 and all(max(p.size or (2,)) > 1 for p in found.values()):
+        raise InputError(f"{path}: its boxes are in fractions of the picture; COCO's are in pixels")
     return list(found.values())

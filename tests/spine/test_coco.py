@@ -45,6 +45,9 @@ def saved(folder, content, encoding="utf-8"):
         coco(note={"bbox": [40, 60, -30, -40], "iscrowd": 0, "segmentation": [], "attributes": {}}),
         coco(image={"width": 400, "height": 200}, note={"bbox": [20, 40, 60, 80], "iscrowd": None}),
         coco(category={"name": " caption ", "supercategory": "none"}),
+        coco(image={"file_name": "字幕 1.JPG"}, note={"iscrowd": 0.0}),
+        coco(note={"bbox": [], "segmentation": [[10, 20, 40, 25, 30, 30], [15, 50, 20, 60, 12, 55]]}),
+        coco() | {"annotations": [{"image_id": 0, "category_id": None, "bbox": []}, *coco()["annotations"]]},
     ],
 )
 def test_a_tools_habits_give_the_same_labels(tmp_path, content):
@@ -59,6 +62,9 @@ def test_a_tools_habits_give_the_same_labels(tmp_path, content):
         ("", "not a COCO file"),
         (coco(note={"bbox": [1, 2, 3]}), r"annotations\[0\].bbox"),
         (coco(note={"bbox": ["nan", 2, 3, 4]}), r"annotations\[0\]"),
+        (coco(note={"bbox": None, "segmentation": {"counts": "", "size": [1, 1]}}), r"annotations\[0\].bbox"),
+        (coco(note={"bbox": []}), r"annotations\[0\].bbox"),
+        (coco(note={"bbox": [0.1, 0.8, 0.5, 0.1]}), "fractions"),
         (coco(note={"category_id": 5}), "not listed"),
         (coco(image={"file_name": "other.jpg"}), "other.jpg"),
         (coco(image={"width": -200, "height": -100}), "width"),
@@ -71,13 +77,23 @@ def test_a_mistake_is_named(tmp_path, content, cause):
         read_coco(saved(tmp_path, content))[0].labels_at(200, 100)
 
 
+def test_a_tools_other_json_files_are_passed_over(tmp_path):
+    (tmp_path / "notes.json").write_text("{}")
+    assert read_coco(saved(tmp_path, coco(category={"name": 7})))[0].labels[0].name == "7"
+
+
 def test_utf_16_is_read(tmp_path):
     assert read_coco(saved(tmp_path, coco(), "utf-16"))[0].labels
 
 
 @pytest.mark.parametrize(
     ("place", "file_name"),
-    [("val/a.jpg", "a.jpg"), ("far/a.jpg", "{}/far/a.jpg"), ("images/が.jpg", "か\u3099.jpg")],
+    [
+        ("val/a.jpg", "a.jpg"),
+        ("far/a.jpg", "{}/far/a.jpg"),
+        ("val/a.JPG", "a.jpg"),
+        ("images/が.jpg", "か\u3099.jpg"),
+    ],
 )
 def test_pictures_are_found_from_an_annotations_folder(tmp_path, monkeypatch, place, file_name):
     for path in (tmp_path / place, labels := tmp_path / "annotations/instances_val.json"):

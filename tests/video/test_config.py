@@ -62,6 +62,7 @@ def test_however_it_is_saved_it_means_the_same(way):
         ("[captions]\nwatch = [[0, 500, 1280, 200]]", "captions.watch", "fractions"),
         ("[reading]\nenabled = 'no'", "reading.enabled", "true or false"),
         ("[reading]\nenabled = False", "enabled", "true or false"),
+        ("[alerts]\nwords = [2027]", "alerts.words", '"2027"'),
         ("storage = 5", "storage", "[storage] on a line"),
         ("source = “csi”", "source", "straight quotes"),
         ("source = rtsp://me:hunter2@camera.invalid", "source", '"quotes"'),
