@@ -1,4 +1,4 @@
-"""Who may call what, how often, and with how large a body. Routers take these as dependencies."""
+"""Who may call what, and how often. Routers take these as dependencies."""
 
 import math
 import time
@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated
 
-import anyio
 from fastapi import Depends, HTTPException, Request
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 from starlette.concurrency import run_in_threadpool
@@ -21,7 +20,6 @@ from edgekit.store.database import FILE_NAME
 
 BURST_S = 10
 """A token may save up this many seconds' worth of requests."""
-BODY_SILENCE_S = 60
 
 
 @dataclass
@@ -93,27 +91,3 @@ async def require_viewer(server: TheServer, bearer: _Bearer) -> None:
 
 
 DeviceId = Annotated[int, Depends(require_device)]
-
-
-async def read_body(request: Request, max_bytes: int) -> bytes:
-    too_large = HTTPException(413, f"the body may have at most {max_bytes >> 20} MiB")
-    if int(request.headers.get("content-length", 0)) > max_bytes:
-        raise too_large
-    body, chunks = bytearray(), request.stream()
-    while True:
-        try:
-            with anyio.fail_after(BODY_SILENCE_S):  # a device that loses power never closes its connection
-                chunk = await anext(chunks, None)
-        except TimeoutError:
-            raise HTTPException(408, "the body stopped coming") from None
-        if chunk is None:
-            return bytes(body)
-        body += chunk
-        if len(body) > max_bytes:
-            raise too_large
-
-
-def takes_body(media_type: str) -> dict[str, object]:
-    """Describes, for OpenAPI, a body that the route reads itself."""
-    content = {media_type: {"schema": {"type": "string", "format": "binary"}}}
-    return {"requestBody": {"required": True, "content": content}}

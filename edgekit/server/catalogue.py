@@ -1,6 +1,7 @@
 """What viewers can ask of some records, whether a fleet sent them or they lie in a device's own store."""
 
 from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -90,6 +91,12 @@ class Catalogue(ABC):
     @abstractmethod
     def devices(self) -> list[Device]: ...
 
+    def counts_by_kind(self) -> Counter[str]:
+        counts = Counter[str]()
+        for tally in self.tallies():
+            counts[tally.kind] += tally.records
+        return counts
+
     def page(
         self, query: Query, limit: int, after: Cursor | None = None
     ) -> tuple[list[Entry], Cursor | None]:
@@ -100,7 +107,7 @@ class Catalogue(ABC):
     def every(self, query: Query) -> Iterator[list[Entry]]:
         """All that are wanted, a page at a time."""
         after = None
-        # Keys come in far larger pages, since each page of a text search has to sort all its matches.
+        # Keys come in far larger pages, since each page of a text search may have to sort all its matches.
         while keys := self.keys(query, 100 * _EXPORT_PAGE_RECORDS, after):
             for start in range(0, len(keys), _EXPORT_PAGE_RECORDS):
                 yield self._in_order(keys[start : start + _EXPORT_PAGE_RECORDS])

@@ -1,6 +1,5 @@
 """The routes that load balancers and Prometheus call."""
 
-from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
@@ -35,11 +34,8 @@ class Metrics(Collector):
 
     def collect(self) -> Iterator[GaugeMetricFamily]:
         catalogue = self._server.catalogue()
-        counts = Counter[str]()
-        for tally in catalogue.tallies():
-            counts[tally.kind] += tally.records
         records = GaugeMetricFamily("edgekit_records", "Records held.", labels=["kind"])
-        for kind, count in counts.items():
+        for kind, count in catalogue.counts_by_kind().items():
             records.add_metric([kind], count)
         yield records
         devices = [device for device in catalogue.devices() if device.state != "revoked"]

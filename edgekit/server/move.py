@@ -6,8 +6,8 @@ from pathlib import Path
 from edgekit.records import KIND_NUMBERS
 from edgekit.server.connection import Connection
 from edgekit.server.database import DatabaseError, open_database
-from edgekit.server.ingest import words_of
-from edgekit.server.schema import SERIAL_COLUMNS, SHARED_TABLES
+from edgekit.server.revisions import words_of
+from edgekit.server.schema import GENERATED_COLUMNS, SERIAL_COLUMNS, SHARED_TABLES
 
 _STEP_ROWS = 2000
 
@@ -48,8 +48,9 @@ def move_to_postgres(
 
 def _copy(source: Connection, target: Connection, table: str, on_progress: Callable[[float], None]) -> None:
     last_seq = source.value("SELECT max(seq) FROM records")
-    cursor = source.run(f"SELECT * FROM {table}")
-    columns = [column[0] for column in cursor.description]
+    described = source.run(f"SELECT * FROM {table} LIMIT 0").description
+    columns = [name for name, *_ in described if name not in GENERATED_COLUMNS]
+    cursor = source.run(f"SELECT {', '.join(columns)} FROM {table}")
     while rows := cursor.fetchmany(_STEP_ROWS):
         target.insert(table, ", ".join(columns), rows)
         if table == "records":

@@ -4,10 +4,10 @@ Each database fills in the names in braces: its types, and the tables through wh
 """
 
 BRIEF_MS = 600_000
-"""Most records are briefer than this, so those that reach into a window began shortly before it."""
-LASTING = f"(end_ms IS NULL OR end_ms - start_ms > {BRIEF_MS})"
-LASTS_UNTIL = "coalesce(utc_ms + end_ms - start_ms, 99999999999999)"
-"""A query must spell out these two as the index does, in order to use it."""
+"""Most records are briefer than this, so those that reach into a window began shortly before it.
+
+The others are lasting, and only they have a `lasts_until_ms`.
+"""
 
 MIGRATIONS = [
     f"""
@@ -23,12 +23,16 @@ MIGRATIONS = [
         utc_ms BIGINT NOT NULL, monotonic_ms BIGINT,
         kind SMALLINT NOT NULL, utc_trusted SMALLINT NOT NULL, unread SMALLINT NOT NULL,
         x INTEGER, y INTEGER, width INTEGER, height INTEGER, score INTEGER,
-        model TEXT, code {{blob}}, source TEXT NOT NULL, role TEXT, text TEXT, hbop {{blob}}, objects TEXT
+        model TEXT, code {{blob}}, source TEXT NOT NULL, role TEXT, text TEXT, hbop {{blob}}, objects TEXT,
+        lasts_until_ms BIGINT GENERATED ALWAYS AS (CASE
+            WHEN end_ms IS NULL THEN 1000000000000000
+            WHEN end_ms - start_ms > {BRIEF_MS} THEN utc_ms + end_ms - start_ms
+        END) STORED
     );
     CREATE UNIQUE INDEX records_by_id ON records (session, number, device);
     CREATE INDEX records_by_time ON records (kind, utc_ms);
     CREATE INDEX records_by_device ON records (kind, device, utc_ms);
-    CREATE INDEX lasting_records ON records (({LASTS_UNTIL}), utc_ms, device) WHERE {LASTING};
+    CREATE INDEX lasting_records ON records (lasts_until_ms, utc_ms, device) WHERE lasts_until_ms IS NOT NULL;
     CREATE TABLE source_parts (
         part TEXT, device BIGINT, first_ms BIGINT NOT NULL, last_ms BIGINT NOT NULL,
         PRIMARY KEY (part, device)
@@ -54,3 +58,4 @@ SHARED_TABLES = (
 )
 """What `edgekit move` copies. The tables for search are made anew from `records`."""
 SERIAL_COLUMNS = {"devices": "id", "records": "seq"}
+GENERATED_COLUMNS = ("lasts_until_ms",)

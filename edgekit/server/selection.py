@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from edgekit.records import KIND_NUMBERS, Filter
 from edgekit.server.connection import Connection, Sql, joined, listed
-from edgekit.server.schema import BRIEF_MS, LASTING, LASTS_UNTIL
+from edgekit.server.schema import BRIEF_MS
 from edgekit.server.sources import extent_of
 from edgekit.store.rows import kind_and_time_conditions, source_condition, thousandths
 
@@ -79,6 +79,12 @@ class Selection:
         parts = self._by_words() if self._words_are_quicker() else self._by_time(self._brief_ms, apart=False)
         return joined(" UNION ALL ", *(part.select(columns, rest) for part in parts + self._lasting()))
 
+    def is_narrow(self, count: int) -> bool:
+        """Whether an index leaves only about `count` rows to look at. It reads no more to find out."""
+        if self._words and self.connection.has_fewer(self._words.seqs, count):
+            return True
+        return self._edge_ms(count) is None
+
     def test(self) -> Sql:
         """A condition for rows of `records` that were reached in some other way."""
         return self._where(self.kinds, self._first_ms)
@@ -111,7 +117,7 @@ class Selection:
         if self._brief_ms == self._first_ms:
             return []
         seqs = (
-            f"SELECT seq FROM records WHERE {LASTING} AND {LASTS_UNTIL} >= {self._since_ms}"
+            f"SELECT seq FROM records WHERE lasts_until_ms >= {self._since_ms}"
             f" AND utc_ms < {self._brief_ms}{self._of_device}"
         )
         return [_Part(self.connection.records_among(Sql(seqs)), self.test())]

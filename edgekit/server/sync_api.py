@@ -7,7 +7,8 @@ from anyio import to_thread
 from fastapi import APIRouter, Request, Response
 
 from edgekit.server import ingest
-from edgekit.server.access import DeviceId, Server, TheServer, read_body, takes_body
+from edgekit.server.access import DeviceId, Server, TheServer
+from edgekit.server.bodies import read_body, takes_body
 from edgekit.sync import wire
 
 WRITING_THREADS = 4

@@ -23,9 +23,9 @@ def timeline(catalogue: Catalogue, query: Query, since_s: float, until_s: float)
     for device, record, *_ in entries:
         spans[record.monotonic_s is None, device, record.source].append(record)
     lanes = []
-    for key in sorted(
-        sorted(spans, key=lambda key: key[0])[:MAX_LANES]
-    ):  # live and recent ones have priority
+    # Live sources keep their lanes before files do, and recent ones before older ones.
+    kept = sorted(spans, key=lambda key: key[0])[:MAX_LANES]
+    for key in sorted(kept):
         is_file, device, source = key
         start_s, end_s = (
             (0.0, max(span.end_s or 0.0 for span in spans[key])) if is_file else (since_s, until_s)

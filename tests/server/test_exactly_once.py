@@ -9,7 +9,7 @@ import pytest
 from msgspec.structs import replace
 
 from edgekit.records import FoundObject
-from edgekit.server import ingest
+from edgekit.server import ingest, revisions
 from edgekit.store import Store, Writer
 from edgekit.store.salvage import salvage
 from edgekit.store.status import status_of
@@ -95,14 +95,14 @@ def test_a_cloned_card_and_a_reflashed_one(server, card, tmp_path, own_token):
 def test_clones_that_first_call_at_the_same_moment(server, card, tmp_path, monkeypatch):
     fill(card, 5)
     shutil.copytree(card, tmp_path / "clone")
-    both_looked, insert = threading.Barrier(2), ingest._insert
+    both_looked, insert = threading.Barrier(2), revisions._insert
 
     def insert_late(*arguments):
         with suppress(threading.BrokenBarrierError):  # when they take turns, the other never comes
             both_looked.wait(1)
         return insert(*arguments)
 
-    monkeypatch.setattr(ingest, "_insert", insert_late)
+    monkeypatch.setattr(revisions, "_insert", insert_late)
     with ThreadPoolExecutor(2) as pool:
         list(pool.map(sync, [card, tmp_path / "clone"], [server.device("one"), server.device("two")]))
     assert server.held() == as_json(card)
