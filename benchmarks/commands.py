@@ -225,7 +225,7 @@ def main() -> None:
         with tempfile.TemporaryDirectory(dir=inputs.FOLDER) as scratch:
             os.chdir(scratch)
             # The owner's key, store and ranking of back ends are left alone.
-            os.environ.update({f"XDG_{kind}_HOME": scratch for kind in ("CACHE", "CONFIG", "DATA")})
+            os.environ.update({f"XDG_{kind}_HOME": f"{scratch}/own" for kind in ("CACHE", "CONFIG", "DATA")})
             parts[name]()
 
 

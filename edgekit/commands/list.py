@@ -1,5 +1,5 @@
 import json
-import sys
+from itertools import islice
 from typing import Annotated
 
 import typer
@@ -29,5 +29,8 @@ def command(
 
     wanted = make_filter(kinds, source, since, until, from_s, to_s, text)
     with Store(data) as store:
-        for record in store.records(wanted, limit=limit, newest_first=newest):
-            sys.stdout.write((json.dumps(record.to_json()) if as_json else record.to_line()) + "\n")
+        records = store.records(wanted, limit=limit, newest_first=newest)
+        lines = (json.dumps(record.to_json()) if as_json else record.to_line() for record in records)
+        # On a terminal, or with unbuffered output, a write for each line would double the time.
+        while some := list(islice(lines, 500)):
+            print("\n".join(some))
