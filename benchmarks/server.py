@@ -2,7 +2,7 @@
 
 python -m benchmarks.server [wire] [routes] [devices] [--sqlite N...] [--postgres N...] [--devices N]
 
-`--postgres 1000 100000 1000000` adds the million, which takes minutes. `--postgres` alone leaves it out.
+`--postgres 1000 100000 1000000` adds the million, which takes minutes. A bare `--postgres` skips PostgreSQL.
 """
 
 import argparse
@@ -301,8 +301,8 @@ def many_devices(folder: Path, count: int, url: str | None, processes: int) -> l
 
 
 def measure_devices(folder: Path, count: int, postgres: Postgres | None) -> None:
-    cases = [(None, 1), (None, 2), *([(postgres.new_database(), n) for n in (1, 2)] if postgres else [])]
-    rows = (many_devices(folder / str(n), count, *case) for n, case in enumerate(cases))
+    urls = [None, *([postgres.new_database()] if postgres else [])]
+    rows = (many_devices(folder / str(n), count, url, processes=2) for n, url in enumerate(urls))
     print_table(["Database", "Processes", "Devices", "Records and spans", "Held", "Identical"], rows)
 
 
