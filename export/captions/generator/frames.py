@@ -14,14 +14,12 @@ def _film_the_screen(frame: Frame, dice: Dice) -> Frame:
     """A camera facing a television: keystone, bezel, glare and banding."""
     height, width = frame.pixels.shape[:2]
     corners = np.array([[0, 0], [width, 0], [width, height], [0, height]], np.float32)
-    moved = (
-        (corners - corners[2] / 2) * dice.uniform(0.75, 1) + corners[2] / 2 + (dice.array(4, 2) - 0.5) * 22
-    )
+    centre = corners[2] / 2
+    moved = (corners - centre) * dice.uniform(0.75, 1) + centre + (dice.array(4, 2) - 0.5) * 22
     transform = cv2.getPerspectiveTransform(corners, moved.astype(np.float32))
     pixels = cv2.warpPerspective(frame.pixels, transform, (width, height), borderValue=dice.dark())
-    bands = np.sin(np.arange(height, dtype=np.float32) * dice.scale(0.05, 2.5))[:, None] * dice.uniform(
-        0, 0.06
-    )
+    phases = np.arange(height, dtype=np.float32) * dice.scale(0.05, 2.5)
+    bands = np.sin(phases)[:, None] * dice.uniform(0, 0.06)
     glare = (dice.field(width, height, 3) * dice.uniform(0.05, 0.3) + bands).clip(0, 1)
     paint(pixels, 0, 0, glare, flat(width, height, dice.colour((0, 0.4), (0.5, 1))))
     return frame.moved(cv2.GaussianBlur(pixels, (0, 0), dice.uniform(0.4, 0.9)), transform)
