@@ -65,6 +65,7 @@ class Record(msgspec.Struct, frozen=True, kw_only=True):
 
     def to_json(self) -> dict[str, Any]:
         """The fields that commands and the server print."""
+        objects = [{"label": o.label, "box": list(o.box), "score": o.score} for o in self.objects or ()]
         return {
             "id": self.id,
             "kind": self.kind,
@@ -80,9 +81,7 @@ class Record(msgspec.Struct, frozen=True, kw_only=True):
             "score": self.score,
             "role": self.role,
             "hbop": self.hbop.hex() if self.hbop else None,
-            "objects": None
-            if self.objects is None
-            else [{"label": o.label, "box": list(o.box), "score": o.score} for o in self.objects],
+            "objects": None if self.objects is None else objects,
             "utc": format_utc(self.utc_s),
             "utc_trusted": self.utc_trusted,
             "boot_id": self.boot_id,

@@ -71,10 +71,9 @@ def _join_pieces(edges: np.ndarray, scores: np.ndarray, sizes: np.ndarray) -> tu
     lines: list[tuple[list[float], float, int]] = []
     for index in np.argsort(-sizes, kind="stable"):
         box, score, size = edges[index].tolist(), float(scores[index]), int(sizes[index])
-        while (
-            at := next((at for at, line in enumerate(lines) if _one_line(line[0], box)), None)
-        ) is not None:
-            other, other_score, other_size = lines.pop(at)
+        while same := next((line for line in lines if _one_line(line[0], box)), None):
+            lines.remove(same)
+            other, other_score, other_size = same
             box = _joined(other, box, size / (size + other_size))
             score, size = (score * size + other_score * other_size) / (size + other_size), size + other_size
         lines.append((box, score, size))

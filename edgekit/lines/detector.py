@@ -54,10 +54,10 @@ class LineDetector:
                 raise EdgekitError(f"the page size must be 64 to {MAX_PAGE_PX} px, not {page_px}")
             self.design = msgspec.structs.replace(self.design, page_px=page_px)
         self.engine = Engine(self.model, backend=backend, threads=threads)
-        self._voter = Voter(backend := self.engine.backend)
+        self._voter = Voter(self.engine.backend)
         if self.design.method == "paper":
             self._extractor = HbopExtractor(
-                cells=self.design.cells, size_px=self.design.crop_px, backend=backend
+                cells=self.design.cells, size_px=self.design.crop_px, backend=self.engine.backend
             )
 
     def detect(
@@ -70,33 +70,21 @@ class LineDetector:
         grey = as_grey(image)
         width, height = original or grey.shape[::-1]
         threshold = min(max(self.threshold if threshold is None else threshold, 0.01), 0.9999)
-        scales = self.design.scales(width, height)
+        first_scale = self.design.first_scale(width, height)
         found = []
-        for scale in scales:
+        for scale in self.design.scales(width, height):
             size = self.design.size_at(scale, width, height)
             dark = darkness(grey, size)
             if 2 * size[0] <= grey.shape[1]:  # coarser levels need not go back to the full picture
                 grey = resize(grey, size)
             boxes, scores, labels = self._search(dark, threshold / 2)
             # A finer level has seen small things better.
-            is_coarse = self.design.method == "page-net" and scale < 0.9 * self.design.first_scale(
-                width, height
-            )
+            is_coarse = self.design.method == "page-net" and scale < 0.9 * first_scale
             kept = boxes[:, 2:].max(axis=1) >= (4 * cells.SMALLEST_PX if is_coarse else 0)
-            found.append(
-                (boxes[kept] * ((width / size[0], height / size[1]) * 2), scores[kept], labels[kept])
-            )
-        boxes, scores, labels = cells.merge(Finds(*map(np.concatenate, zip(*found, strict=True))), threshold)
-        corners = np.c_[boxes[:, :2], boxes[:, :2] + boxes[:, 2:]].clip(0, (width, height) * 2)
-        return [
-            LineObject(
-                self.design.labels[label], scale_box((x, y, right - x, low - y), 1, 1), round(score, 3)
-            )
-            for (x, y, right, low), score, label in zip(
-                corners.tolist(), scores.tolist(), labels, strict=True
-            )
-            if min(right - x, low - y) > 1
-        ]
+            factors = (width / size[0], height / size[1]) * 2
+            found.append((boxes[kept] * factors, scores[kept], labels[kept]))
+        merged = cells.merge(Finds(*map(np.concatenate, zip(*found, strict=True))), threshold)
+        return self._as_objects(merged, width, height)
 
     def judge(self, crop: np.ndarray) -> dict[str, float]:
         """Each label's score for a crop that shows one object, or none. Compare it with `crop_threshold`."""
@@ -111,6 +99,17 @@ class LineDetector:
             middle = slice((len(output) - 1) // 2, len(output) // 2 + 1)
             logits = output[middle, middle].reshape(-1, len(design.labels) + 4)[:, :-4].max(axis=0)
         return dict(zip(design.labels, (0.5 + 0.5 * np.tanh(logits / 2)).tolist(), strict=True))
+
+    def _as_objects(self, finds: Finds, width: int, height: int) -> list[LineObject]:
+        """What lies inside the picture, in whole pixels."""
+        boxes, scores, labels = finds
+        corners = np.c_[boxes[:, :2], boxes[:, :2] + boxes[:, 2:]].clip(0, (width, height) * 2)
+        inside = np.c_[corners[:, :2], corners[:, 2:] - corners[:, :2]].tolist()
+        return [
+            LineObject(self.design.labels[label], scale_box(box, 1, 1), round(score, 3))
+            for box, score, label in zip(inside, scores.tolist(), labels, strict=True)
+            if min(box[2:]) > 1
+        ]
 
     def _run_net(self, dark: np.ndarray) -> np.ndarray:
         return self.engine.run(cells.cell_features(self._voter, dark)[None])[0][0]

@@ -11,14 +11,13 @@ from typing import Any, NamedTuple
 import cv2
 import numpy as np
 
-from edgekit.boxes import Box
+from edgekit.boxes import Box, cut, is_vertical, widened
 from edgekit.engine import onnx_runner
 from edgekit.errors import MissingExtraError, ModelError
 from edgekit.pictures import require_bgr
 from edgekit.reading.dictionary import load_dictionary
 from edgekit.reading.words import Glyph, is_credible, spell
 from edgekit.sources.frames import resized
-from edgekit.tracking.place import cut, is_vertical, widened
 
 SHIPPED_RECOGNISER = "PP-OCRv6_rec_small.onnx"
 HEIGHT_PX, STEP_PX = 48, 8
@@ -112,9 +111,8 @@ class LineReader:
             guesses, joint = probabilities.argmax(axis=1), 0
             if len(self._characters) == probabilities.shape[1]:
                 # A narrow space loses to "no character" even when the recogniser has noticed it.
-                guesses[(guesses == 0) & (probabilities[:, -1] > SPACE_PROBABILITY)] = (
-                    len(self._characters) - 1
-                )
+                is_space = (guesses == 0) & (probabilities[:, -1] > SPACE_PROBABILITY)
+                guesses[is_space] = len(self._characters) - 1
             if start:
                 # Windows are joined near the middle of what they share, where they agree on both sides.
                 differs = guesses[:overlap] != classes[start : start + overlap]

@@ -11,11 +11,10 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from edgekit.boxes import Box, overlap_areas, scale_box
+from edgekit.boxes import Box, overlap_areas, scale_box, thickness, union
 from edgekit.sources.frames import Frame
 from edgekit.tracking.gate import ChangeGate, reduced
-from edgekit.tracking.place import thickness
-from edgekit.tracking.regions import Regions, continues, join_pieces, share_a_row, union
+from edgekit.tracking.regions import Regions, continues, join_pieces, share_a_row
 from edgekit.tracking.short_lines import find_spots, is_centred, is_short, second_look
 from edgekit.tracking.track import Seen, Track
 
@@ -28,6 +27,8 @@ FLICKER_S = 0.15
 """Nothing shorter is a caption."""
 PROVEN_S, UNPROVEN_S = 0.4, 0.9
 """How long a line must hold still: one that was seen to appear, and any other."""
+LEGIBLE_S = 1.0
+"""By then a line has faded in, and its best frames have been seen."""
 HINT, SHORT_HINT = 0.6, 0.2
 """The share of the detector's threshold from which a box is worth following, and a short one."""
 MAX_TRACKS = 48
@@ -52,19 +53,13 @@ class CaptionTracker:
     """Feed it frames in order, and flush it wherever they break off."""
 
     def __init__(
-        self,
-        detector: "CaptionDetector",
-        regions: Regions | None = None,
-        *,
-        history_bytes: int = 20 << 20,
-        legible_after_s: float = 1.0,
+        self, detector: "CaptionDetector", regions: Regions | None = None, *, history_bytes: int = 20 << 20
     ) -> None:
         self.looks = 0
         """How often the detector has run."""
         self._detector = detector
         self._regions = regions or Regions()
         self._history_bytes = history_bytes
-        self._legible_after_s = legible_after_s
         self._reset()
 
     def _reset(self) -> None:
@@ -145,8 +140,9 @@ class CaptionTracker:
         stages = [Stage.ENDED] if track.legible else [Stage.LEGIBLE, Stage.ENDED]
         if not track.announced:
             shown_s = (track.end_s or 0) - track.start_s
-            with_scene = track.moved_in if not track.moved_out else not track.appeared
-            if shown_s < FLICKER_S or (with_scene and (track.moved_out or shown_s < PROVEN_S)):
+            passed_by = track.moved_out and not track.appeared
+            paused_briefly = track.moved_in and not track.moved_out and shown_s < PROVEN_S
+            if shown_s < FLICKER_S or passed_by or paused_briefly:
                 return []
             if not self._is_believed(track) or track.has_drifted():
                 return []
@@ -192,7 +188,7 @@ class CaptionTracker:
                 elif self._is_believed(track):
                     self._announce(track)
                     events.append(Event(Stage.BEGAN, track))
-            if track.announced and shown_s >= self._legible_after_s:
+            if track.announced and shown_s >= LEGIBLE_S:
                 track.settle()
                 events.append(Event(Stage.LEGIBLE, track))
         return events
@@ -247,11 +243,8 @@ class CaptionTracker:
         for spot in spots[:3]:
             if self._regions.admit(spot, frame.size) and not _overlapping(spot, present):
                 self._begin(frame, spot, present)
-        unsure = [
-            t
-            for t in present
-            if t.second_score is None and t.score < self._detector.threshold and not t.announced
-        ]
+        new = [track for track in present if not track.announced and track.second_score is None]
+        unsure = [track for track in new if track.score < self._detector.threshold]
         hopeful = [track for track in unsure if self._may_be_short_line(track)]
         if hopeful:
             self.looks += 1
@@ -281,8 +274,9 @@ class CaptionTracker:
         leaving = [other for other in self._tracks if other.missing_since_s is not None]
         before = [other for other in _overlapping(box, [*self._ended, *leaving]) if not other.moved_in]
         last = max(before, key=lambda other: other.missing_since_s or 0, default=None)
-        track.look_back(self._history, last.missing_since_s or 0 if last else -np.inf)
-        if last and last.announced and track.start_s - (last.missing_since_s or 0) < FLICKER_S:
+        vacated_s = (last.missing_since_s or 0) if last else -np.inf
+        track.look_back(self._history, vacated_s)
+        if last and last.announced and track.start_s - vacated_s < FLICKER_S:
             if track.contrast < 0.4 * last.contrast and track.appeared:
                 return []  # the last of a fade
             # Centred text shifts when a word of it changes, which is not the scene moving.

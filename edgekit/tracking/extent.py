@@ -17,9 +17,8 @@ def measure_ends(before: np.ndarray, first: np.ndarray, last: np.ndarray, layout
     steady = np.abs(faint.held_in(last) - 1) < 0.5
     counts = [np.bincount(columns, minlength=width) for columns in (faint.columns[steady], faint.columns)]
     window = np.ones(min(layout.height, width))
-    kept = np.flatnonzero(
-        np.convolve(counts[0], window, "same") > 0.35 * np.convolve(counts[1], window, "same")
-    )
+    steady_nearby, all_nearby = (np.convolve(count, window, "same") for count in counts)
+    kept = np.flatnonzero(steady_nearby > 0.35 * all_nearby)
     if len(kept) and kept[0] > start + layout.height:
         start = kept[0]
     if len(kept) and kept[-1] < stop - layout.height:
@@ -29,9 +28,8 @@ def measure_ends(before: np.ndarray, first: np.ndarray, last: np.ndarray, layout
     edges = Edges(first, Layout(slice(0, len(first)), slice(None)), EDGE * contrast)
     light = np.maximum(first.take(edges.first), first.take(edges.second))
     rows = edges.first // width
-    within = (rows >= layout.rows.start - 0.15 * layout.height - 2) & (
-        rows < layout.rows.stop + 0.15 * layout.height
-    )
+    slack_px = 0.15 * layout.height
+    within = (rows >= layout.rows.start - slack_px - 2) & (rows < layout.rows.stop + slack_px)
     level = reached_by(0.4, light[within & (edges.columns >= start) & (edges.columns < stop)])
     alike = (np.abs(edges.held_in(last) - 1) < 0.35) & (np.abs(light - level) < 0.2 * contrast)
     alike &= edges.held_in(before) < 0.5

@@ -3,35 +3,12 @@
 import cv2
 import numpy as np
 
-from edgekit.boxes import Box
+from edgekit.boxes import Box, cut, is_vertical, thickness, widened
 from edgekit.sources.frames import Size, resized
 from edgekit.tracking.edges import Layout
 
 PATCH_HEIGHT_PX = 44
 """Taller lines are followed at reduced size."""
-
-
-def is_vertical(box: Box) -> bool:
-    return box[3] > 1.8 * box[2]
-
-
-def thickness(box: Box) -> int:
-    """The height of the line's characters."""
-    return box[2] if is_vertical(box) else box[3]
-
-
-def widened(box: Box, along: float, across: float, size: Size) -> Box:
-    """A box grown at both ends and both sides, by shares of its thickness, within a frame of `size`."""
-    grow_x, grow_y = (round(share * thickness(box)) for share in (along, across))
-    if is_vertical(box):
-        grow_x, grow_y = grow_y, grow_x
-    left, top = min(max(0, box[0] - grow_x), size[0] - 1), min(max(0, box[1] - grow_y), size[1] - 1)
-    right, bottom = min(size[0], box[0] + box[2] + grow_x), min(size[1], box[1] + box[3] + grow_y)
-    return left, top, max(1, right - left), max(1, bottom - top)
-
-
-def cut(image: np.ndarray, box: Box) -> np.ndarray:
-    return image[box[1] : box[1] + box[3], box[0] : box[0] + box[2]]
 
 
 class Place:

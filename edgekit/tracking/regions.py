@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from edgekit.boxes import Box
+from edgekit.boxes import Box, union
 from edgekit.sources.frames import Size
 
 Region = tuple[float, float, float, float]
@@ -26,12 +26,6 @@ class Regions:
             )
 
         return (not self.watch or inside(self.watch)) and not inside(self.ignore)
-
-
-def union(first: Box, second: Box) -> Box:
-    left, top = min(first[0], second[0]), min(first[1], second[1])
-    right = max(first[0] + first[2], second[0] + second[2])
-    return left, top, right - left, max(first[1] + first[3], second[1] + second[3]) - top
 
 
 def share_a_row(first: Box, second: Box) -> bool:

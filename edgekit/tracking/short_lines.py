@@ -10,10 +10,9 @@ from typing import TYPE_CHECKING
 import cv2
 import numpy as np
 
-from edgekit.boxes import Box, scale_box
+from edgekit.boxes import Box, cut, scale_box, widened
 from edgekit.sources.frames import Frame, Size
 from edgekit.tracking.gate import new_strokes
-from edgekit.tracking.place import cut, widened
 
 if TYPE_CHECKING:
     from edgekit.captions.detector import CaptionDetector

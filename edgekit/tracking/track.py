@@ -6,11 +6,11 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from edgekit.boxes import Box, scale_box
+from edgekit.boxes import Box, cut, is_vertical, scale_box, thickness, widened
 from edgekit.sources.frames import Frame
 from edgekit.tracking.extent import measure_ends
 from edgekit.tracking.ink import Ink, Verdict
-from edgekit.tracking.place import Place, cut, is_vertical, thickness, widened
+from edgekit.tracking.place import Place
 from edgekit.tracking.shots import is_cut
 
 PATIENCE_S = {Verdict.GONE: 0.03, Verdict.EDITED: 0.15}
