@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
-from edgekit.boxes import Box
+from edgekit.boxes import Box, cut, require_inside
 from edgekit.errors import InputError
 from edgekit.lines.hbop import ENOUGH_PX, HbopExtractor
 from edgekit.pictures import read_picture
@@ -26,10 +26,8 @@ def _query(store: Store, like: str, box: Box | None, backend: str) -> bytes:
         source = original
     grey = read_picture(source, enough_px=None if box else ENOUGH_PX, grey=True).pixels
     if box:
-        x, y, width, height = box
-        grey = grey[y : y + height, x : x + width]
-        if not grey.size:
-            raise InputError(f"{like}: the box {list(box)} holds none of the picture")
+        require_inside(box, grey.shape[1], grey.shape[0])
+        grey = cut(grey, box)
     return HbopExtractor(backend=backend).encode(grey)
 
 

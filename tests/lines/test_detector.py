@@ -7,8 +7,10 @@ import pytest
 
 from edgekit import LineDetector
 from edgekit.cards import find_model
-from edgekit.errors import ModelError
+from edgekit.errors import InputError, ModelError
+from edgekit.lines.search import nearest_shapes
 from edgekit.lines.windows import mean_shift
+from edgekit.store import Store
 from edgekit_export.matching import match
 from tests.lines import drawings
 
@@ -119,18 +121,18 @@ def test_run_stores_shapes_and_objects_and_search_ranks_by_shape(edgekit, tmp_pa
     assert ring["source"].endswith("ring.png")
     assert {len(record["hbop"]) for record in stored} == {400}
 
-    def search(like, limit=10):
-        return [
-            json.loads(line)
-            for line in edgekit(
-                "search", "--like", like, "--by", "shape", "--limit", limit, *data
-            ).stdout.splitlines()
-        ]
+    def search(like, *options):
+        result = edgekit("search", "--like", like, "--by", "shape", *options, *data)
+        return [json.loads(line) for line in result.stdout.splitlines()]
 
     chalk = drawings.blank(500)
     drawings.draw(chalk, "ring", (252, 248), 168, pen=6)
     cv2.imwrite(str(tmp_path / "chalk.jpg"), 255 - chalk)
     assert search(tmp_path / "chalk.jpg")[0]["id"] == ring["id"]
     hits = search(ring["id"])
-    assert hits[:2] == search(tmp_path / "art" / "ring.png", limit=2)
+    assert hits[:2] == search(tmp_path / "art" / "ring.png", "--limit=2", "--box=0,0,300,300")
     assert [hit["distance"] == 0 for hit in hits] == [True] + [False] * 4
+    with Store(tmp_path / "store") as store:
+        for box in [(0, 0, 301, 300), (-50, 0, 340, 300), (9, 9, 0, 9)]:
+            with pytest.raises(InputError, match="does not lie inside the 300 × 300"):
+                nearest_shapes(store, ring["id"], box=box)
