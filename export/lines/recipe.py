@@ -134,10 +134,10 @@ def _descend(
     )
     plan = learning.Plan(steps, 8, 2e-3 if settings.start else 6e-3, settings.seed, settings.minutes)
     folder.mkdir(parents=True, exist_ok=True)
-    data = msgspec.json.encode(
-        [design, len(material.positives), [page.boxes.tolist() for page in material.pages]]
-    )
-    checkpoint = learning.checkpoint_of(folder, data)
+    labelled = [(page.boxes.tolist(), page.labels.tolist()) for page in material.pages]
+    crops = [label for _, label in material.positives], len(material.negatives)
+    start = settings.start and settings.start.identity
+    checkpoint = learning.checkpoint_of(folder, start, design, labelled, crops)
     training.train_net(net, design, maker, plan, checkpoint, report)
 
     def finish() -> None:

@@ -12,7 +12,7 @@ from edgekit.engine import Engine
 from edgekit.errors import InputError
 from edgekit.lines import cells
 from edgekit.lines.design import Design
-from edgekit_export.lines import boosting, commands, recipe, shapes, sizing
+from edgekit_export.lines import boosting, commands, recipe, shapes, sizing, training
 from edgekit_export.lines.examples import IGNORED, Page, find_examples, read_pages
 from edgekit_export.lines.recipe import Settings, train_model
 from edgekit_export.lines.scoring import PageScores, score_crops
@@ -144,6 +144,21 @@ def test_the_models_name_and_place_do_not_disturb_the_crops(tmp_path):
     assert (material.design.labels, len(material.positives)) == (["eye"], 2)
     with pytest.raises(InputError, match="put the model outside"):
         commands.train(tmp_path, tmp_path / "model")
+
+
+def test_a_job_does_not_go_on_from_the_checkpoint_of_one_with_another_start(tmp_path, monkeypatch):
+    shapes.write_pages(tmp_path, 1, seed=0)
+    checkpoints = []
+
+    def interrupt(net, design, maker, plan, checkpoint, report):
+        checkpoints.append(checkpoint)
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(training, "train_net", interrupt)
+    for name in ("circles", "circles", "diagrams"):
+        with pytest.raises(KeyboardInterrupt):
+            train_model(find_examples(tmp_path), Settings(start=find_model("lines", name)), tmp_path / "mine")
+    assert checkpoints[0] == checkpoints[1] != checkpoints[2]
 
 
 def test_generated_pages_suit_the_circles_model(tmp_path):
