@@ -115,9 +115,6 @@ def _require_same_interface(model: onnx.ModelProto, pattern: Model, name: str) -
             for t in types
         ]
 
-    theirs, ours = (
-        interface(onnx.load_from_string(pattern.read("net.float.onnx")).graph),
-        interface(model.graph),
-    )
-    if theirs != ours:
+    theirs = interface(onnx.load_from_string(pattern.read("net.float.onnx")).graph)
+    if (ours := interface(model.graph)) != theirs:
         raise ExportError(f"{name} has the input and outputs {theirs}, and this graph has {ours}")

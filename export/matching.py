@@ -23,17 +23,15 @@ def match(found: Boxes, truth: Boxes, ignored: Boxes = ()) -> Match:
     """An unmatched detection with more than half of its area inside `ignored` regions is not counted."""
     overlaps = ious(found, truth)
     pairs: dict[int, int] = {}
-    for row, column in sorted(
-        np.argwhere(overlaps >= MIN_IOU).tolist(), key=lambda at: -overlaps[at[0], at[1]]
-    ):
+    candidates = np.argwhere(overlaps >= MIN_IOU).tolist()
+    for row, column in sorted(candidates, key=lambda at: -overlaps[at[0], at[1]]):
         if row not in pairs and column not in pairs.values():
             pairs[row] = column
     false = [
         row for row in range(len(found)) if row not in pairs and _share_inside(found[row], ignored) <= 0.5
     ]
-    return Match(
-        sorted(pairs), false, [column for column in range(len(truth)) if column not in pairs.values()]
-    )
+    missed = [column for column in range(len(truth)) if column not in pairs.values()]
+    return Match(sorted(pairs), false, missed)
 
 
 def _share_inside(box: np.ndarray | Sequence[float], regions: Boxes) -> float:
@@ -42,9 +40,8 @@ def _share_inside(box: np.ndarray | Sequence[float], regions: Boxes) -> float:
     rects = np.asarray(regions, float).reshape(-1, 4)
     xs = np.unique(np.r_[x, x + width, rects[:, 0], rects[:, 0] + rects[:, 2]].clip(x, x + width))
     ys = np.unique(np.r_[y, y + height, rects[:, 1], rects[:, 1] + rects[:, 3]].clip(y, y + height))
-    tiles = np.stack([*np.meshgrid(xs[:-1], ys[:-1]), *np.meshgrid(np.diff(xs), np.diff(ys))], -1).reshape(
-        -1, 4
-    )
+    corners, sides = np.meshgrid(xs[:-1], ys[:-1]), np.meshgrid(np.diff(xs), np.diff(ys))
+    tiles = np.stack([*corners, *sides], -1).reshape(-1, 4)
     return float(overlap_areas(tiles, rects).max(axis=1, initial=0).sum() / max(width * height, 1e-9))
 
 

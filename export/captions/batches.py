@@ -32,10 +32,8 @@ class _Generated(Dataset[tuple[Tensor, Tensor]]):
         dice = Dice(f"{self.seed}/{index}")
         size = dice.weighted(SIZES)
         frames = [make_frame(dice, self.materials, *size) for _ in range(self.count)]
-        pixels, targets = (
-            np.stack([frame.pixels for frame in frames]),
-            np.stack(list(map(make_targets, frames))),
-        )
+        pixels = np.stack([frame.pixels for frame in frames])
+        targets = np.stack([make_targets(frame) for frame in frames])
         return torch.from_numpy(pixels), torch.from_numpy(targets)
 
 

@@ -1,6 +1,5 @@
 """`edgekit-export train captions` and `eval captions`."""
 
-import shlex
 from pathlib import Path
 from typing import Annotated
 
@@ -8,6 +7,7 @@ import typer
 
 from edgekit.commands._options import Backend, BackendName, Json, ModelName, Threads
 from edgekit.commands._output import print_json, tell
+from edgekit_export.commands._results import in_words, print_written
 
 
 def _several(name: str, metavar: str, help_text: str) -> typer.models.OptionInfo:
@@ -66,7 +66,7 @@ def train(
         command=typed_command(),
         report=tell,
     )
-    print(f"Wrote {output}. Use it with --model {shlex.quote(str(output.resolve()))}")
+    print_written(output)
 
 
 def evaluate(
@@ -88,8 +88,7 @@ def evaluate(
     Example: edgekit-export eval captions frames/labels.json --model mine/ --draw errors/
     """
     from edgekit.captions.detector import CaptionDetector
-    from edgekit.commands._batch import claim_marked_path
-    from edgekit.pictures import write_picture
+    from edgekit.pictures import claim_jpeg_path, write_picture
     from edgekit_export.captions.inputs import labelled_frames
     from edgekit_export.captions.scoring import Scores, draw_errors
 
@@ -98,8 +97,8 @@ def evaluate(
         found = [caption.box for caption in detector.detect(frame.pixels, threshold=threshold)]
         result = scores.add(frame, found)
         if draw and (result.false or result.missed):
-            write_picture(claim_marked_path(draw, str(path)), draw_errors(frame, found, result))
+            write_picture(claim_jpeg_path(draw, path.stem), draw_errors(frame, found, result))
     if as_json:
         print_json(scores.summary())
     else:
-        print("\n".join(f"{name.replace('_', ' ')}: {value}" for name, value in scores.summary().items()))
+        print("\n".join(in_words(scores.summary())))

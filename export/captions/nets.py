@@ -86,9 +86,8 @@ class LineNet(nn.Module):
         # So a doubtful line is kept or dropped in one piece, and not eaten away from its ends.
         core_weight = weight * torch.where(is_sign, 0.1, 1.0)
         core = cells[..., CORE].sigmoid()
-        dice = 1 - (2 * (core * is_core * core_weight).sum() + 1) / (
-            ((core + is_core) * core_weight).sum() + 1
-        )
+        shared, both = (core * is_core * core_weight).sum(), ((core + is_core) * core_weight).sum()
+        dice = 1 - (2 * shared + 1) / (both + 1)
         overlay_weight = weight * (is_core + (1 - is_caption) * (0.4 * is_sign + 3 * core.detach()))
         entropy = functional.binary_cross_entropy_with_logits
         total = entropy(cells[..., CORE], is_core, core_weight, reduction="sum")

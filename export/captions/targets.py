@@ -40,12 +40,8 @@ def make_targets(frame: Frame) -> np.ndarray:
         for rect in rects:
             targets[_cells(rect, -1)][..., KIND] = kind
     for x, y, full_width, full_height in frame.captions:
-        left, top, right, bottom = (
-            max(x, 0),
-            max(y, 0),
-            min(x + full_width, width),
-            min(y + full_height, height),
-        )
+        left, top = max(x, 0), max(y, 0)
+        right, bottom = min(x + full_width, width), min(y + full_height, height)
         rect = left, top, right - left, bottom - top
         short_px = min(rect[2:])
         whole = targets[_cells(rect)]

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 
 import numpy as np
+from onnx import TensorProto
 
 from edgekit.boxes import ious, overlap_areas
 from edgekit.lines.design import Design
@@ -55,7 +56,7 @@ def as_graph(tables: Sequence[np.ndarray], checks: np.ndarray) -> Graph:
     values = len(tables[0])
     graph = GraphBuilder()
     scaled = graph("Mul", graph.input("hbop", np.float32, ["windows", values]), float(BINS))
-    bins = graph("Cast", graph("Min", scaled, BINS - 1.0), to=6)
+    bins = graph("Cast", graph("Min", scaled, BINS - 1.0), to=TensorProto.INT32)
     slots = graph("Add", bins, np.arange(values, dtype=np.int32)[None] * BINS)
     outputs = graph("Gather", np.stack([table.ravel() for table in tables], axis=1), slots)
     graph("ReduceSum", outputs, np.array([1]), keepdims=0, name="logits")

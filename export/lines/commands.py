@@ -1,6 +1,5 @@
 """`edgekit-export train lines` and `eval lines`."""
 
-import shlex
 from enum import Enum
 from pathlib import Path
 from typing import Annotated
@@ -10,6 +9,7 @@ import typer
 from edgekit.commands._options import Backend, BackendName, Json, ModelName, Threads
 from edgekit.commands._output import print_json, tell
 from edgekit.errors import InputError
+from edgekit_export.commands._results import in_words, print_written
 
 
 class Method(str, Enum):
@@ -86,7 +86,7 @@ def train(
         command=typed_command(),
     )
     train_model(find_examples(examples, pictures), settings, output, tell)
-    print(f"Wrote {output}. Use it with --model {shlex.quote(str(output.resolve()))}")
+    print_written(output)
 
 
 def evaluate(
@@ -106,9 +106,8 @@ def evaluate(
 
     Example: edgekit-export eval lines held-out/labels.json --model symbols/ --draw errors/
     """
-    from edgekit.commands._batch import claim_marked_path
     from edgekit.lines.detector import LineDetector
-    from edgekit.pictures import write_picture
+    from edgekit.pictures import claim_jpeg_path, write_picture
     from edgekit.records import printable
     from edgekit_export.lines.examples import Crops, choose_labels, find_examples, labels_in, read_pages
     from edgekit_export.lines.scoring import PageScores, score_crops
@@ -125,14 +124,11 @@ def evaluate(
         for picture, page in zip(found, read_pages(found, wanted), strict=True):
             errors = scores.add(page, detector.detect(page.pixels, threshold=threshold))
             if draw and (errors.false or errors.missed):
-                write_picture(claim_marked_path(draw, str(picture.path)), errors.draw(page.pixels))
+                write_picture(claim_jpeg_path(draw, picture.path.stem), errors.draw(page.pixels))
         results = scores.summary()
     for result in results:
         if as_json:
             print_json(result)
         else:
             label = printable(result.pop("label"))
-            print(
-                f"{label}: "
-                + ", ".join(f"{name.replace('_', ' ')} {value}" for name, value in result.items())
-            )
+            print(f"{label}: {', '.join(in_words(result, ' '))}")

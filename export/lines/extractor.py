@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import numpy as np
+from onnx import TensorProto
 
 from edgekit.cards import Model
 from edgekit.lines.hbop import DIRECTIONS, MAX_CELLS
@@ -32,7 +33,7 @@ def _voting() -> GraphBuilder:
         for dy, dx in ((0, 0), *pair):
             masks[index, 1 + dy, 1 + dx] = 1
     graph = GraphBuilder()
-    pixels = graph("Cast", graph.input("neighbourhoods", np.uint8, ["pixels", 9]), to=1)
+    pixels = graph("Cast", graph.input("neighbourhoods", np.uint8, ["pixels", 9]), to=TensorProto.FLOAT)
     hits = graph("Gemm", pixels, masks.reshape(-1, 9), np.full(len(pairs), -2.0), transB=1)
     graph("Gemm", graph("Relu", hits, name="matches"), merge, np.zeros(DIRECTIONS), transB=1, name="votes")
     return graph

@@ -70,9 +70,8 @@ class LineNet(nn.Module):
 
     def forward(self, cells: Tensor, upright: Tensor) -> Tensor:
         features = self.trunk(cells.permute(0, 3, 1, 2) * _INPUT_SCALE)
-        return (self.head(features) + upright[:, None, None, None] * self.upright(features)).permute(
-            0, 2, 3, 1
-        )
+        output = self.head(features) + upright[:, None, None, None] * self.upright(features)
+        return output.permute(0, 2, 3, 1)
 
 
 class Folded(nn.Module):

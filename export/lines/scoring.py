@@ -63,9 +63,8 @@ def score_crops(
 
     scores = {label: judged(files) for label, files in crops.positives.items()}
     if unnamed := scores.pop("", None):
-        scores.setdefault(max(labels, key=lambda name: sum(crop[name] for crop in unnamed)), []).extend(
-            unnamed
-        )
+        best_fit = max(labels, key=lambda name: sum(crop[name] for crop in unnamed))
+        scores.setdefault(best_fit, []).extend(unnamed)
     if not set(scores) & set(labels):
         raise InputError(f"no folder is named positive, or after one of the labels: {', '.join(labels)}")
     negatives, results = judged(crops.negatives), []

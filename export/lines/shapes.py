@@ -51,10 +51,8 @@ class _Pen:
 
     def write(self) -> None:
         random = self.random
-        text, origin = (
-            "".join(random.choice(_LETTERS, random.integers(2, 12))),
-            random.integers(PAGE_PX, size=2),
-        )
+        text = "".join(random.choice(_LETTERS, random.integers(2, 12)))
+        origin = random.integers(PAGE_PX, size=2)
         font, scale = int(random.choice([0, 2, 3, 6])), random.uniform(0.4, 1.6)
         cv2.putText(self.page, text, origin.tolist(), font, scale, 0, int(random.integers(1, 3)), cv2.LINE_AA)
 

@@ -90,11 +90,8 @@ def design_for_crops(
             crop_px=round(np.clip(typical, 3 * paper_cells + 5, SIZE_PX)) if small == large else SIZE_PX,
             cells=paper_cells,
         )
-    small, large, step = (
-        max(WINDOW_PX / 1.6, min(small, typical / 2)),
-        max(large, 2.5 * typical),
-        2 ** (1 / 3),
-    )
+    small, large = max(WINDOW_PX / 1.6, min(small, typical / 2)), max(large, 2.5 * typical)
+    step = 2 ** (1 / 3)
     return Design(
         method="window-net",
         labels=labels,

@@ -64,9 +64,7 @@ def sample(maps: Tensor, x: Tensor, y: Tensor, outside: str = "border") -> Tenso
 def blur(maps: Tensor, sigma_px: Tensor) -> Tensor:
     """A Gaussian blur of square pictures, each with its own width."""
     places = torch.arange(maps.shape[-1], device=maps.device)
+    exponents = -0.5 * (places[:, None] - places).square() / sigma_px.clamp(min=0.05).square()
     # Far weights are held above the denormal numbers, which a CPU multiplies slowly.
-    exponents = (-0.5 * (places[:, None] - places).square() / sigma_px.clamp(min=0.05).square()).clamp(
-        min=-30
-    )
-    weights = exponents.softmax(-1)
+    weights = exponents.clamp(min=-30).softmax(-1)
     return weights @ maps @ weights.mT

@@ -1,6 +1,5 @@
 """`edgekit-export train style` and `eval style`."""
 
-import shlex
 from dataclasses import asdict
 from enum import Enum
 from pathlib import Path
@@ -12,6 +11,7 @@ from edgekit.commands._options import Backend, BackendName, Json, ModelName, Thr
 from edgekit.commands._output import print_json, tell
 from edgekit.commands._style import ColourWeight
 from edgekit.errors import InputError
+from edgekit_export.commands._results import in_words, print_written
 
 
 class Method(str, Enum):
@@ -70,7 +70,7 @@ def train(
         rate = (4e-3 if from_scratch else 3e-4) if learning_rate is None else learning_rate
         plan = Plan(steps, batch, rate, seed, minutes)
         train_net(collections, start, plan, output, tell, training_data=credits, **card)
-    print(f"Wrote {output}. Use it with --model {shlex.quote(str(output.resolve()))}")
+    print_written(output)
 
 
 def evaluate(
@@ -105,16 +105,13 @@ def evaluate(
     photographed = gallery.twins_in(queries) if queries else None
     evaluation = Evaluation(found, gallery, photographed, colour_weight, backend.value, threads)
     scores = {name: round(value, 4) for name, value in asdict(evaluation.scores()).items()}
-    summary = {
-        "model": found.identity,
-        "pictures": len(gallery.paths),
-        "styles": len(gallery.style_names),
-    } | scores
+    sizes = {"pictures": len(gallery.paths), "styles": len(gallery.style_names)}
+    summary = {"model": found.identity, **sizes, **scores}
     points = list(evaluation.curve(Collection.read(fit_on) if fit_on else gallery)) if curve else []
     if as_json:
         print_json(summary | ({"curve": [point._asdict() for point in points]} if curve else {}))
         return
-    print("\n".join(f"{name.replace('_', ' ')}: {value}" for name, value in summary.items()))
+    print("\n".join(in_words(summary)))
     for dimensions in sorted({point.dimensions for point in points}):
         row = (f"{p.bits}: {p.mean_average_precision:.3f}" for p in points if p.dimensions == dimensions)
         print(f"mAP at {dimensions:3} dimensions, by bits  {'  '.join(row)}")

@@ -132,9 +132,8 @@ def _shade(style: Chance, paint: Tensor, depth_px: Tensor, x: Tensor, y: Tensor,
     light = light * (1 - plain)
     stripes = ((x + y * style.uniform(-1, 1)) * style.scale(25, 110)).sin()
     grain = each.field(side_px // 3, side_px)
-    light = light + stripes.lerp(grain, style.sometimes(0.5)) * style.uniform(0.1, 0.5) * style.sometimes(
-        0.05
-    )
+    hatching = stripes.lerp(grain, style.sometimes(0.5))
+    light = light + hatching * style.uniform(0.1, 0.5) * style.sometimes(0.05)
     return paint + light.clamp(0, 1) * (1 - paint) + light.clamp(-1, 0) * paint
 
 
