@@ -64,7 +64,8 @@ class Keeper:
         except StoreDamagedError:
             self.repair()
         self.last_number = self.tables.last_number
-        self._abandoned_closed = False
+        self.abandoned_closed = False
+        """The first commit also closes what a dead writer left open."""
 
     @property
     def tables(self) -> Tables:
@@ -93,8 +94,6 @@ class Keeper:
 
         def step() -> bool:
             self._heed_readers()
-            if not self._abandoned_closed:
-                self._commit(Work())
             return self._correct_times(last_number) | self._pack_codes(last_number, closing)
 
         return self.mending(step)
@@ -146,7 +145,7 @@ class Keeper:
                 self._shrunk = True
             self.cap.make_room(work.size_bytes)
         with self._transaction():
-            stored = [] if self._abandoned_closed else self.tables.close_abandoned()
+            stored = [] if self.abandoned_closed else self.tables.close_abandoned()
             for record_id, change in work.changes.items():
                 if record := self.tables.apply(record_id, change):
                     stored.append(record)
@@ -154,7 +153,7 @@ class Keeper:
                 self.tables.finish_file(source, recipe)
             if work.lost:
                 self.tables.add_to_fact("lost", work.lost)
-        self._abandoned_closed = True
+        self.abandoned_closed = True
         return stored
 
     def _correct_times(self, last_number: int) -> bool:

@@ -219,6 +219,8 @@ class Writer:
                 for span_id, end_s in self._spans.items():
                     self._open_work().changes.setdefault(span_id, Change()).fields["end_s"] = end_s
                 self._spans.clear()
+                if not self._keeper.abandoned_closed:
+                    self._open_work()
                 waiting = len(self._queue)
                 self._due_s = math.inf
             for _ in range(waiting):
@@ -235,6 +237,7 @@ class Writer:
             try:
                 if (
                     self.paused
+                    or not self._keeper.abandoned_closed
                     or now_s >= self._due_s
                     or (self._spans and now_s >= self._last_commit_s + quiet_s)
                 ):

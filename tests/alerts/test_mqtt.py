@@ -4,6 +4,7 @@ import json
 import queue
 import shutil
 import subprocess
+import sys
 import threading
 from contextlib import closing, contextmanager
 from types import SimpleNamespace
@@ -89,6 +90,30 @@ def test_a_run_publishes_records_alerts_and_discovery(edgekit, tmp_path):
         *(entity["state_topic"] for entity in device["components"].values()),
     }
     assert len(topics) == 4 and topics <= {name for name, _ in heard}
+
+
+def test_a_caption_that_a_crash_left_open_is_published_with_its_end_and_no_second_alert(edgekit, tmp_path):
+    port, data = unused_port(), tmp_path / "store"
+    crash = """
+import os, sys, edgekit.store
+writer = edgekit.store.Writer(sys.argv[1])
+watch = writer.watch_live("hdmi", 0)
+watch.add("caption", 1, text="Storm")
+watch.advance(3)
+writer.flush()
+os._exit(0)
+"""
+    subprocess.run([sys.executable, "-c", crash, data], check=True)
+    write_picture(tmp_path / "card.png", scene(400, 300))
+    (tmp_path / "box.toml").write_text(
+        f"mqtt = {{broker = '127.0.0.1:{port}', username = 'box', password = '{PASSWORD}', name = 'tv'}}\n"
+        "alerts.words = ['storm']"
+    )
+    with mosquitto(tmp_path, port), subscriber(port) as until:
+        edgekit("run", tmp_path / "card.png", "--config", tmp_path / "box.toml", "--data", data)
+        heard = until("edgekit/tv/status", "offline")
+    [(topic, payload)] = [message for message in heard if "Storm" in message[1]]
+    assert (topic, json.loads(payload)["end_s"]) == ("edgekit/tv/records/caption", 3)
 
 
 def test_each_live_captions_text_is_published_once_when_it_is_read(tmp_path):
