@@ -10,7 +10,7 @@ from pathlib import Path
 from edgekit.records import split_id
 from edgekit.store import blocks, summaries
 from edgekit.store.config import StorageConfig
-from edgekit.store.database import FILE_NAME, PAGE_BYTES, StoreFullError, transaction
+from edgekit.store.database import FILE_NAME, PAGE_BYTES, StoreFullError, explained, transaction
 from edgekit.store.notes import SYNC_NAME, SyncNote, read_note
 from edgekit.store.reader import MODELS_FOLDER
 from edgekit.store.salvage import DAMAGED_FOLDER, damaged_copies
@@ -88,7 +88,9 @@ class Cap:
         if self._file_bytes() > self._budget_bytes + self._reserve_bytes // 4:
             self.make_room(0)
             self._connection.execute("PRAGMA temp_store = FILE")  # VACUUM makes a whole second copy
-            self._connection.execute("VACUUM")
+            # Without room for that, the file keeps its size and the freed pages are used again.
+            with suppress(StoreFullError), explained(self._folder / FILE_NAME):
+                self._connection.execute("VACUUM")
             self._connection.execute("PRAGMA temp_store = MEMORY")
             self._connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")
 
@@ -154,7 +156,7 @@ class Cap:
             self._sources_checked = False
             # Numbers keep rising, even if the newest record goes.
             highest = self._tables.value("SELECT value FROM facts WHERE name = 'pruned'") or 0
-            self._tables.set_fact("pruned", max(highest, *max(numbers)))
+            self._tables.set_fact("pruned", max(highest, *(number for number, _ in pruned)))
         return len(numbers)
 
     def _drop_sources(self) -> int:

@@ -271,7 +271,8 @@ def where_of(wanted: Filter, *, above: int = 0, below: int = NO_NUMBER) -> tuple
     values += names
     if wanted.source is not None:
         ids, names = source_ids(wanted)
-        conditions.append(f"source IN ({ids})")
+        # With IN, each page would read all the sources, and a folder of pictures has one for each.
+        conditions.append(f"EXISTS ({ids} AND id = source)")
         values += names
     if wanted.text is not None:
         conditions.append("number IN (SELECT rowid FROM words WHERE words MATCH ?)")

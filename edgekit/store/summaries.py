@@ -72,7 +72,8 @@ def wholly_wanted(connection: sqlite3.Connection, wanted: Filter) -> range:
     """The longest run of blocks in which only a record's kind decides whether it is wanted."""
     if (wanted.text, wanted.from_s, wanted.to_s) != (None, None, None):
         return range(0)
-    conditions, values = ["1"], []
+    conditions = ["1"]
+    values: list[Any] = []
     if wanted.source is not None:
         ids, values = source_ids(wanted)
         conditions.append(f"sole_source IN ({ids})")

@@ -31,6 +31,7 @@ from edgekit.store.database import (
 from edgekit.store.keeper import ROW_BYTES, Keeper, Result, Work
 from edgekit.store.notes import WriterLock, WriterNote
 from edgekit.store.rows import storable
+from edgekit.store.status import free_bytes
 from edgekit.store.style_model import keep_copy, whole_copy
 from edgekit.store.tables import Change, Source
 from edgekit.store.watch import Watch, file_key
@@ -43,7 +44,7 @@ SPAN_WAIT_S = (5.0, 300.0)
 """With nothing else to write, a span is saved after as long as the quiet has lasted, within these limits."""
 MAX_QUEUED_BYTES = 24 << 20
 _TICK_S = 0.1
-_RETRY_S = 2.0
+_RETRY_S, _LONGEST_RETRY_S = 2.0, 3600.0
 
 
 def _tell(message: str) -> None:
@@ -280,6 +281,7 @@ class Writer:
     def _given_room(self, action: Callable[[], Result]) -> Result:
         """Runs a step of opening, and repeats it for as long as the disk is too full for it."""
         while True:
+            enough_bytes = free_bytes(self.folder) + (1 << 20)
             try:
                 result = action()
             except StoreFullError as error:
@@ -291,7 +293,10 @@ class Writer:
             else:
                 self._set_paused(None)
                 return result
-            for _ in range(round(_RETRY_S / _TICK_S)):
+            # A try may be a whole salvage, which would fill the disk anew each time.
+            for tick in range(round(_LONGEST_RETRY_S / _TICK_S)):
+                if tick * _TICK_S >= _RETRY_S and free_bytes(self.folder) >= enough_bytes:
+                    break
                 if not self._keep_waiting():
                     raise StoreFullError(reason)
                 self._set_paused(reason)
