@@ -39,7 +39,10 @@ fonts:
 
 # docs/training.md says where to get these inputs. STEPS is for the two large nets.
 STEPS ?= 15000
+PAPER_STEPS ?= 1500
+LINES_STEPS ?= 4000
 TRAIN = $(BIN)/edgekit-export train
+TRAIN_LINES = $(TRAIN) lines --steps $(LINES_STEPS) --minutes 600
 MODELS = build/models
 CAPTION_INPUTS = --from-scratch --backgrounds $(MODELS)/signs.json --drawings '$(DRAWINGS)'
 retrain: $(VENV)/.export
@@ -47,13 +50,17 @@ retrain: $(VENV)/.export
 	mkdir -p $(MODELS)
 	$(BIN)/edgekit-export signs '$(PHOTOS)' -o $(MODELS)/signs.json
 	$(TRAIN) captions $(CAPTION_INPUTS) --steps $(STEPS) --batch 12 -o $(MODELS)/captions/default
-	$(TRAIN) captions $(CAPTION_INPUTS) --model paper -o $(MODELS)/captions/paper
+	$(TRAIN) captions $(CAPTION_INPUTS) --model paper --steps $(PAPER_STEPS) -o $(MODELS)/captions/paper
 	$(TRAIN) style '$(DRAWINGS)' --from-scratch --steps $(STEPS) -o $(MODELS)/style/default
 	$(TRAIN) style '$(DRAWINGS)' --method paper -o $(MODELS)/style/paper
 	$(BIN)/edgekit-export hbop -o $(MODELS)/hbop/default
-	$(BIN)/edgekit-export shapes -o $(MODELS)/shapes --pages 1000
-	$(TRAIN) lines $(MODELS)/shapes --steps 6000 --minutes 60 --page-px 1600 -o $(MODELS)/lines/circles
-	$(TRAIN) lines '$(DIAGRAMS)' --steps 6000 --minutes 60 -o $(MODELS)/lines/diagrams
+	rm -rf $(MODELS)/shapes && $(BIN)/edgekit-export shapes -o $(MODELS)/shapes --pages 600
+	$(TRAIN_LINES) $(MODELS)/shapes --page-px 1600 --threshold 0.75 -o $(MODELS)/lines/circles \
+		--credit "Generated shapes, with lettering in OpenCV's Rubik font" \
+		'Apache-2.0; the font OFL-1.1' https://github.com/googlefonts/rubik
+	$(TRAIN_LINES) '$(DIAGRAMS)' -o $(MODELS)/lines/diagrams \
+		--credit 'hdBPMN (Schäfer, van der Aa, Leopold and Stuckenschmidt, 2021)' \
+		CC-BY-4.0 https://github.com/dwslab/hdBPMN
 
 # Every command, class and endpoint. With DATA=, also the sets that docs/figures.md lists.
 bench: $(VENV)/.export
