@@ -9,9 +9,9 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from statistics import median
 
+from edgekit.boxes import is_vertical, thickness
 from edgekit.sources.frames import Size
 from edgekit.subtitles.lines import Line
-from edgekit.tracking.place import is_vertical, thickness
 
 LONGEST_S = 30.0
 OUTSTAYED_CUES = 3
@@ -52,7 +52,11 @@ def choose_subtitles(lines: Sequence[Line], size: Size) -> list[Line]:
         cornered = _is_in_corner(line, size) and not (near and passed <= 0)
         if cornered or not _letters(line) or repeats[_gist(line)] > MAX_REPEATS:
             return False
-        return 0.6 < scale < 1.6 if _is_centred(line, size) else 0.8 < scale < 1.25 and passed < 2
+        if _is_centred(line, size):
+            return 0.6 < scale < 1.6
+        # Off centre, it must be closer to the subtitles in size, and outstay at most one of them.
+        same_size = 0.8 < scale < 1.25
+        return same_size and passed <= 1
 
     return [line for line in brief if is_subtitle(line)]
 

@@ -4,10 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
-from edgekit.boxes import Box, ious, overlap_areas
+from edgekit.boxes import Box, ious, is_vertical, overlap_areas, thickness, union
 from edgekit.subtitles.lines import Line
-from edgekit.tracking.place import is_vertical, thickness
-from edgekit.tracking.regions import union
 
 REJOIN_S = 0.03
 """A line that is followed this soon by the same words, in the same place, never went."""

@@ -8,10 +8,10 @@ from importlib.util import find_spec
 from pathlib import Path
 from statistics import median
 
+from edgekit.boxes import thickness
 from edgekit.errors import InputError, MissingExtraError
 from edgekit.sources.frames import Size
 from edgekit.subtitles.cues import Cue
-from edgekit.tracking.place import thickness
 
 FORMATS = {".srt": "srt", ".vtt": "vtt", ".ass": "ass", ".ssa": "ssa"}
 _JOINER = "\u2060"

@@ -6,12 +6,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from edgekit.boxes import cut
 from edgekit.captions.detector import Caption, CaptionDetector
 from edgekit.config import CaptionsConfig, CaptureConfig, Config
 from edgekit.sources.frames import Frame
 from edgekit.sources.video_file import VideoFile
 from edgekit.tracking.captions import CaptionTracker, Stage
-from edgekit.tracking.place import cut
 from edgekit.tracking.shots import ShotTracker
 from tests.video.clips import CJK, DEJAVU, Text, frames, scenery, score
 
