@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 
 from edgekit.cards import Model, find_model, shipped_names
 from edgekit.errors import InputError, ModelError
+from edgekit.store.config import MODELS_FOLDER
 from edgekit.store.database import FILE_NAME
-from edgekit.store.reader import MODELS_FOLDER
 from edgekit.store.style_model import keep_copy
 
 if TYPE_CHECKING:

@@ -8,10 +8,9 @@ from pathlib import Path
 
 import msgspec
 
-from edgekit.store.config import SERVER_FILE_NAME
+from edgekit.store.config import MODELS_FOLDER, SERVER_FILE_NAME
 from edgekit.store.database import FILE_NAME, StoreDamagedError, StoreError, explained
 from edgekit.store.notes import CHECK_NAME, LOCK_NAME, WriterNote, read_note
-from edgekit.store.reader import MODELS_FOLDER
 from edgekit.store.style_model import flush_to_disk
 
 

@@ -9,10 +9,9 @@ from pathlib import Path
 
 from edgekit.records import split_id
 from edgekit.store import blocks, summaries
-from edgekit.store.config import StorageConfig
+from edgekit.store.config import MODELS_FOLDER, StorageConfig
 from edgekit.store.database import FILE_NAME, PAGE_BYTES, StoreFullError, explained, transaction
 from edgekit.store.notes import SYNC_NAME, SyncNote, read_note
-from edgekit.store.reader import MODELS_FOLDER
 from edgekit.store.salvage import DAMAGED_FOLDER, damaged_copies
 from edgekit.store.tables import Tables
 
@@ -31,6 +30,11 @@ def size_of(folder: Path, patterns: Sequence[str] = (f"{FILE_NAME}*", _MODEL_FIL
         with suppress(FileNotFoundError):  # a writer may remove it meanwhile
             total_bytes += path.stat().st_size
     return total_bytes
+
+
+def free_bytes(folder: Path) -> int:
+    existing = next(path for path in (folder.resolve(), *folder.resolve().parents) if path.exists())
+    return shutil.disk_usage(existing).free
 
 
 class Cap:

@@ -7,6 +7,7 @@ from typing import Annotated, Literal
 import msgspec
 
 SERVER_FILE_NAME = "server.db"
+MODELS_FOLDER = "models"
 
 
 class StorageConfig(msgspec.Struct, frozen=True, forbid_unknown_fields=True):

@@ -10,26 +10,19 @@ from edgekit.cards import Model, find_model
 from edgekit.errors import InputError
 from edgekit.records import CODE_BYTES, KIND_NUMBERS, KINDS, Filter, Record, split_id
 from edgekit.store import blocks
-from edgekit.store.config import data_folder
+from edgekit.store.config import MODELS_FOLDER, data_folder
 from edgekit.store.database import FILE_NAME, StoreDamagedError, StoreError, explained, open_for_reading
+from edgekit.store.keys import file_key
 from edgekit.store.notes import CHECK_NAME, Checkpoint
-from edgekit.store.rows import PLAIN_COLUMNS, kind_and_time_conditions, stored_records
+from edgekit.store.rows import SELECT_RECORDS, kind_and_time_conditions, stored_records
 from edgekit.store.summaries import NO_NUMBER, number_condition, source_ids, wholly_wanted
 from edgekit.store.words import fts5_query
 
 if TYPE_CHECKING:
     import numpy as np
 
-MODELS_FOLDER = "models"
 EVERYTHING = Filter()
 _PAGE_RECORDS = 2000
-SELECT_RECORDS = f"""
-    SELECT session, number,
-        coalesce((SELECT name FROM sources WHERE id = source), 'unknown'),
-        (SELECT identity FROM models WHERE id = model),
-        (SELECT boot_id FROM sessions WHERE sessions.session = records.session),
-        {PLAIN_COLUMNS}, change
-    FROM records"""
 
 
 class Codes(NamedTuple):
@@ -125,8 +118,6 @@ class Store:
 
     def original(self, record_id: str) -> Path | None:
         """The record's file. None for a live source, or if the file is gone or has changed."""
-        from edgekit.store.watch import file_key
-
         for name, key in self.query(
             "SELECT path, key FROM records JOIN sources ON id = source"
             " WHERE session = ? AND number = ? AND path IS NOT NULL",

@@ -14,6 +14,15 @@ PLAIN_COLUMNS = (
 )
 """The columns that stand alone, without the id and the names that the store keeps in other tables."""
 
+SELECT_RECORDS = f"""
+    SELECT session, number,
+        coalesce((SELECT name FROM sources WHERE id = source), 'unknown'),
+        (SELECT identity FROM models WHERE id = model),
+        (SELECT boot_id FROM sessions WHERE sessions.session = records.session),
+        {PLAIN_COLUMNS}, change
+    FROM records"""
+"""Rows for `record_from`, out of a store's tables."""
+
 LASTS_MS = "CASE WHEN monotonic_ms IS NULL THEN 0 ELSE end_ms - start_ms END"
 """A file's records all happen at the moment when they are stored; only live ones last in UTC."""
 

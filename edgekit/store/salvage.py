@@ -13,9 +13,9 @@ import msgspec
 
 from edgekit.records import KIND_NUMBERS, format_utc
 from edgekit.store import summaries
+from edgekit.store.config import MODELS_FOLDER
 from edgekit.store.database import FILE_NAME, explained, open_for_writing, transaction
 from edgekit.store.pages import rows_in
-from edgekit.store.reader import MODELS_FOLDER
 from edgekit.store.rows import PLAIN_COLUMNS, PLAIN_TYPES, Count, check_plain
 from edgekit.store.style_model import flush_to_disk
 from edgekit.store.words import terms_of

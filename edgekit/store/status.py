@@ -1,12 +1,9 @@
 """How a store is doing, for `status`, `doctor` and the heartbeat."""
 
-import shutil
-from pathlib import Path
-
 import msgspec
 
 from edgekit.records import KIND_NUMBERS, format_utc
-from edgekit.store.cap import size_of
+from edgekit.store.cap import free_bytes, size_of
 from edgekit.store.config import StorageConfig
 from edgekit.store.notes import (
     LOCK_NAME,
@@ -75,8 +72,3 @@ def status_of(store: Store) -> Status:
         last_sync=format_utc(sync.last_success_utc_s) if sync.last_success_utc_s else None,
         sync_error=sync.error,
     )
-
-
-def free_bytes(folder: Path) -> int:
-    existing = next(path for path in (folder.resolve(), *folder.resolve().parents) if path.exists())
-    return shutil.disk_usage(existing).free

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from edgekit.cards import CARD_NAME, Model, find_model
 from edgekit.errors import ModelError
-from edgekit.store.reader import MODELS_FOLDER
+from edgekit.store.config import MODELS_FOLDER
 
 
 def keep_copy(folder: Path, model: Model) -> None:

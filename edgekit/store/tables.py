@@ -10,8 +10,7 @@ from msgspec.structs import replace
 from edgekit.records import KIND_NUMBERS, KINDS, Record, number_of, split_id
 from edgekit.store import blocks
 from edgekit.store.database import StoreError
-from edgekit.store.reader import SELECT_RECORDS
-from edgekit.store.rows import PLAIN_COLUMNS, plain_values, stored_records
+from edgekit.store.rows import PLAIN_COLUMNS, SELECT_RECORDS, plain_values, stored_records
 from edgekit.store.summaries import Summaries
 from edgekit.store.words import terms_of
 

@@ -1,36 +1,15 @@
 """One source being watched: gives its records their times, and keeps its spans."""
 
-import hashlib
-import os
 from bisect import bisect_left
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from edgekit.errors import InputError
 from edgekit.records import Record
 from edgekit.store.tables import Source
 
 if TYPE_CHECKING:
     from edgekit.store.writer import Writer
 
-_SAMPLE_BYTES = 128 << 10
-_SAMPLES = 64
 _SAME_START_S = 0.2
-
-
-def file_key(path: str | Path) -> bytes:
-    """Identifies a file by its place and content; a large one by samples of its content."""
-    try:
-        with Path(path).open("rb") as file:
-            size = os.fstat(file.fileno()).st_size
-            digest = hashlib.sha256(b"%s\0%d\0" % (os.fsencode(Path(path).resolve()), size))
-            samples = min(_SAMPLES, size // _SAMPLE_BYTES + 1)
-            for sample in range(samples):
-                file.seek(max(0, size - _SAMPLE_BYTES) * sample // max(1, samples - 1))
-                digest.update(file.read(_SAMPLE_BYTES))
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}") from error
-    return digest.digest()[:16]
 
 
 class Watch:

@@ -4,7 +4,6 @@ So a slow or full SD card never holds up capture, and the card sees few commits.
 """
 
 import errno
-import hashlib
 import math
 import os
 import sys
@@ -18,6 +17,7 @@ from typing import Any
 
 from edgekit.cards import Model, find_model
 from edgekit.records import CODE_BYTES, KINDS, FoundObject, Record, make_id, number_of
+from edgekit.store.cap import free_bytes
 from edgekit.store.clock import Clock
 from edgekit.store.config import StorageConfig, data_folder
 from edgekit.store.database import (
@@ -29,12 +29,12 @@ from edgekit.store.database import (
     open_for_reading,
 )
 from edgekit.store.keeper import ROW_BYTES, Keeper, Result, Work
+from edgekit.store.keys import file_key, name_key
 from edgekit.store.notes import WriterLock, WriterNote
 from edgekit.store.rows import storable
-from edgekit.store.status import free_bytes
 from edgekit.store.style_model import keep_copy, whole_copy
 from edgekit.store.tables import Change, Source
-from edgekit.store.watch import Watch, file_key
+from edgekit.store.watch import Watch
 
 CAPTION_WAIT_S = 0.6
 """A new caption must be durable within 2 s of appearing, and the tracker takes a part of that."""
@@ -140,7 +140,7 @@ class Writer:
         Otherwise what an earlier run stored is revised, not repeated. `recipe` stands for the settings that
         change the results, and `key` identifies content that has no lasting file.
         """
-        digest = hashlib.sha256(key.encode()).digest()[:16] if key else file_key(path)
+        digest = name_key(key) if key else file_key(path)
         source = Source(
             storable(name or str(path)), digest, None if key else os.fsencode(Path(path).resolve())
         )
@@ -157,7 +157,7 @@ class Writer:
     def watch_live(self, name: str, origin_monotonic_s: float) -> Watch:
         """Begins on a live source, whose times count from `origin_monotonic_s` on the monotonic clock."""
         name = storable(name)
-        source = Source(name, hashlib.sha256(f"live {name}".encode()).digest()[:16])
+        source = Source(name, name_key(f"live {name}"))
         return Watch(self, source, origin_monotonic_s=origin_monotonic_s)
 
     def revise(self, record_id: str, *, picture: bytes | None = None, **fields: Any) -> None:

@@ -17,7 +17,7 @@ from msgspec.structs import replace
 from edgekit.records import KIND_NUMBERS, KINDS, make_id, split_id
 from edgekit.store import Store, data_folder
 from edgekit.store.notes import SYNC_NAME, Checkpoint, SyncNote, read_note, write_sync_note
-from edgekit.store.reader import SELECT_RECORDS
+from edgekit.store.rows import SELECT_RECORDS
 from edgekit.store.status import backlog_of
 from edgekit.sync import wire
 from edgekit.sync.config import SyncConfig
