@@ -40,6 +40,8 @@ SYSTEM_FILES = {
         "datasource_list: [NoCloud, None]\ndatasource: {NoCloud: {seedfrom: 'file:///boot/firmware/'}}\n"
         "network: {config: disabled}\nssh_deletekeys: false\nssh_genkeytypes: []\nusers: []\n"
     ),
+    # The service takes all of the one emulated core, where a board has others for an update to use.
+    "etc/systemd/system/edgekit-update.service.d/eager.conf": "[Service]\nNice=-10\n",
     # Emulation is slow enough to trip systemd's wait for the disk.
     "etc/systemd/system.conf.d/slow.conf": (
         "[Manager]\nDefaultTimeoutStartSec=600\nDefaultDeviceTimeoutSec=600\n"
@@ -221,7 +223,8 @@ def updates(machine, shelf, bundle, key, ids):
         entry = shelf.publish(
             variant(bundle, bundle.with_name(name), key, additions, **manifest), ["lobby-1"]
         )
-        machine.sh("systemctl start edgekit-update")
+        machine.sh("systemctl start --no-block edgekit-update; sleep 5")
+        until(lambda: machine.sh("systemctl is-active edgekit-update") != "activating")
         print(machine.sh("journalctl -u edgekit-update -o cat | tail -n 9"))
         until(lambda: machine.service("StatusText") == "Watching")
         assert ids <= machine.record_ids()
