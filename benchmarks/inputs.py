@@ -92,7 +92,7 @@ def fill(folder: Path, count: int) -> None:
     """Captions from a live source, with codes and words."""
     maker = Maker()
     with Writer(folder, clock=HandClock()) as writer:
-        writer.style_model(None, "default")
+        writer.style_model()
         watch = writer.watch_live("hdmi", 0.0)
         for first in range(0, count, 1000):
             for n, code, text in zip(range(first, count), maker.codes(1000), maker.texts(1000), strict=False):

@@ -287,7 +287,7 @@ def many_devices(folder: Path, count: int, url: str | None, processes: int) -> l
         for turn in range(2):
             for card in cards:
                 with Writer(card) as writer:
-                    writer.style_model(None, "paper")
+                    writer.style_model("paper")
                     for record in as_json(card)[::5]:
                         writer.revise(record["id"], text="revised")
                     watch = writer.watch_live("hdmi", time.monotonic())

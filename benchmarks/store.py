@@ -55,7 +55,7 @@ def one_hour(folder: Path, shots: int, captions: int, crop_bytes: int, config: S
         at(clock.now_s + length_s, partial(watch.revise, record_id, end_s=clock.now_s + length_s))
 
     with Writer(folder, clock=clock) as writer, Sender(folder, config) as sender:
-        writer.style_model(None, "default")
+        writer.style_model()
         watch = writer.watch_live("hdmi", 0.0)
         for kind, count in (("shot", shots), ("caption", captions)):
             for n in range(count):

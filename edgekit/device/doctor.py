@@ -23,9 +23,10 @@ from edgekit.errors import EdgekitError
 from edgekit.records import format_utc
 from edgekit.sources.addresses import is_live, is_path, public_name
 from edgekit.store import Store, data_folder
+from edgekit.store.cap import free_bytes
 from edgekit.store.clock import Clock
 from edgekit.store.notes import writer_is_running
-from edgekit.store.status import free_bytes, status_of
+from edgekit.store.status import status_of
 
 CHECKS = (
     "settings",

@@ -75,9 +75,7 @@ class Run:
                 ) as writer,
             ):
                 self._writer = writer
-                self._load_models = partial(
-                    Models, config, writer.style_model(config.style.model, "default"), reader
-                )
+                self._load_models = partial(Models, config, writer.style_model(config.style.model), reader)
                 self._models = self._load_models()
                 with suppress(StoreFullError):
                     writer.flush()  # closes what a crash left open

@@ -4,12 +4,12 @@ import secrets
 import shutil
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TypeVar
 
 from edgekit.records import Record
 from edgekit.store import blocks
+from edgekit.store.backlog import Work
 from edgekit.store.cap import Cap
 from edgekit.store.clock import Clock
 from edgekit.store.config import StorageConfig
@@ -24,25 +24,13 @@ from edgekit.store.database import (
 )
 from edgekit.store.notes import CHECK_NAME
 from edgekit.store.salvage import finish_salvage, salvage
-from edgekit.store.tables import Change, Source, Tables
+from edgekit.store.tables import Tables
 
-ROW_BYTES = 500
-"""A generous guess at what a record takes, with its index entries and without its picture."""
 _CHECKED_AT_START_BYTES = 32 << 20  # a larger store would keep the box blind for minutes at each boot
 _CLOCK_JUMP_S = 2.0
 _CORRECTED_AT_ONCE = 500
 
 Result = TypeVar("Result")
-
-
-@dataclass
-class Work:
-    """What one transaction writes."""
-
-    changes: dict[str, Change] = field(default_factory=dict)
-    finished: dict[Source, str | None] = field(default_factory=dict)
-    lost: int = 0
-    size_bytes: int = 0
 
 
 class Keeper:

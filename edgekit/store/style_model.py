@@ -1,12 +1,40 @@
-"""Keeps a copy of a store's style model in its folder, so that an update of edgekit cannot change it."""
+"""Chooses a store's style model, and keeps a copy in its folder, which no update of edgekit can change."""
 
 import os
 import re
+from collections.abc import Callable
 from pathlib import Path
+from typing import NamedTuple
 
 from edgekit.cards import CARD_NAME, Model, find_model
 from edgekit.errors import ModelError
 from edgekit.store.config import MODELS_FOLDER
+from edgekit.store.database import StoreError
+
+
+class Choice(NamedTuple):
+    model: Model
+    settled: bool
+    """It is the store's own whole copy of its present model, so nothing needs writing."""
+
+
+def choose_model(
+    folder: Path, current: str | None, wanted: str | Path | None, has_codes: Callable[[], bool]
+) -> Choice:
+    """Holds a store to `current`, the identity of the model that it began with, once it has codes."""
+    if current and wanted is None and (copy := whole_copy(folder, current)):
+        return Choice(copy, settled=True)
+    model = find_model("style", wanted or "default")
+    if current and model.identity != current:
+        # After an update, a shipped model's name still means the edition that the store began with.
+        if wanted == current.rpartition("-")[0] and (copy := whole_copy(folder, current)):
+            return Choice(copy, settled=True)
+        if has_codes():
+            raise StoreError(
+                f"{folder}: its codes come from the style model {current}, not {model.identity};"
+                " use that model, another --data folder, or `edgekit reencode`"
+            )
+    return Choice(model, settled=False)
 
 
 def keep_copy(folder: Path, model: Model) -> None:

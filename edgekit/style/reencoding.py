@@ -73,7 +73,7 @@ def reencode(
     StyleEncoder(model, backend=backend, threads=1)  # a model that cannot run must not become the store's
     counts: Counter[str] = Counter()
     with Writer(store.folder) as writer:
-        new = writer.style_model(model, "default", replace=True)
+        new = writer.style_model(model, replace=True)
         identity = new.identity
 
         def jobs() -> Iterator[_Job]:

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import edgekit
 from edgekit.store import Store
+from edgekit.store.cap import free_bytes
 from edgekit.store.notes import LOCK_NAME, WriterNote, read_note
-from edgekit.store.status import free_bytes
 from edgekit.sync.wire import Health
 
 _THERMAL_ZONE = Path("/sys/class/thermal/thermal_zone0/temp")

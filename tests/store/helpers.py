@@ -31,7 +31,7 @@ class HandClock(Clock):
 
 def open_writer(folder, config=None, **options):
     writer = Writer(folder, config, **options)
-    writer.style_model(None, "paper")
+    writer.style_model("paper")
     return writer
 
 

@@ -5,7 +5,7 @@ def test_closing_packs_the_blocks_that_filled_while_others_waited(tmp_path, monk
     monkeypatch.setattr(blocks, "BLOCK_RECORDS", 8)
     monkeypatch.setattr(Writer, "_work", lambda self: None)  # the test takes the thread's turns
     with Writer(tmp_path) as writer:
-        writer.style_model(None, "paper")
+        writer.style_model("paper")
         watch = writer.watch_file("film.mp4", key="film")
         for number in range(80):
             watch.add("caption", number, end_s=number + 1, code=bytes(48))

@@ -124,7 +124,7 @@ def test_a_lower_cap_shrinks_the_file_and_is_remembered(tmp_path):
 
 def test_the_whole_folder_stays_inside_the_smallest_cap(tmp_path):
     with Writer(tmp_path, StorageConfig(max_mb=16)) as writer:
-        writer.style_model(None, "default")
+        writer.style_model()
         watch = writer.watch_live("hdmi", 0.0)
         for first in range(0, 600, 50):
             add_captions(watch, 50, first, picture_bytes=25_000)

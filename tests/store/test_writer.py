@@ -219,10 +219,10 @@ def test_a_store_keeps_the_style_model_that_it_began_with(tmp_path):
     card = other / "card.json"
     card.write_text(card.read_text().replace('"paper"', '"other"'))
     with Writer(tmp_path / "store") as writer:
-        assert writer.style_model(None, str(other)).identity == record.model
+        assert writer.style_model().identity == record.model
         with pytest.raises(StoreError, match="reencode"):
-            writer.style_model(other, "paper")
-        identity = writer.style_model(other, "paper", replace=True).identity
+            writer.style_model(other)
+        identity = writer.style_model(other, replace=True).identity
         writer.revise(record.id, code=code(5))
     [revised] = stored(tmp_path / "store")
     assert (revised.model, revised.code) == (identity, code(5))

@@ -27,7 +27,7 @@ def jpeg(image):
 def fill(data, folder, model):
     """Twenty pictures; then captions in two looks, of which the last has lost its crop."""
     with Writer(data) as writer:
-        encoder = StyleEncoder(writer.style_model(model, "default"), threads=1)
+        encoder = StyleEncoder(writer.style_model(model), threads=1)
         for path in sorted(folder.glob("*/*.png")):
             watch = writer.watch_file(path)
             thumbnail = jpeg(cv2.resize(cv2.imread(str(path)), (160, 160), interpolation=cv2.INTER_AREA))
@@ -137,7 +137,7 @@ def test_bad_queries_get_one_line(edgekit, data, style_folder, arguments, messag
 
 def test_a_running_search_sees_new_and_revised_codes(tmp_path):
     with Writer(tmp_path) as writer, Store(tmp_path) as store:
-        writer.style_model("paper", "default")
+        writer.style_model("paper")
         watch = writer.watch_file("clip", key="clip")
         first = watch.add("caption", code=bytes([10] * 48), text="rain")
         writer.flush()
@@ -151,10 +151,10 @@ def test_a_running_search_sees_new_and_revised_codes(tmp_path):
 
 def test_a_running_search_reloads_only_when_its_count_of_other_models_may_change(tmp_path, monkeypatch):
     with Writer(tmp_path) as writer, Store(tmp_path) as store:
-        writer.style_model("paper", "default")
+        writer.style_model("paper")
         watch = writer.watch_file("clip", key="clip")
         old = [watch.add("caption", n, code=bytes(48)) for n in range(2)]
-        writer.style_model("default", "default", replace=True)
+        writer.style_model("default", replace=True)
         writer.flush()
         search = StyleSearch(store)
 
@@ -178,7 +178,7 @@ def test_a_file_stands_for_its_record_only_while_it_shows_the_same(tmp_path):
     path, page = tmp_path / "desk.png", drawing("pen", 1)
     cv2.imwrite(str(path), np.hstack([page, drawing("blueprint", 2)]))
     with Writer(tmp_path) as writer:
-        writer.style_model("paper", "default")
+        writer.style_model("paper")
         cut_out = writer.watch_file(path).add("picture", code=bytes(48), picture=jpeg(page))
     with Store(tmp_path) as store:
         assert reencode(store)[1:] == (0, 1, 0)
