@@ -1,7 +1,6 @@
 """The `[mqtt]` and `[alerts]` sections of the configuration."""
 
 import re
-from ipaddress import ip_address
 from typing import Annotated, NamedTuple
 from urllib.parse import urlsplit
 
@@ -9,6 +8,7 @@ import msgspec
 from msgspec import Meta
 
 from edgekit.errors import InputError
+from edgekit.hosts import is_loopback
 from edgekit.store.words import parse_query
 
 MAX_ENTRIES = 1000
@@ -22,13 +22,6 @@ class Broker(NamedTuple):
     host: str
     port: int
     tls: bool
-
-    @property
-    def is_local(self) -> bool:
-        try:
-            return ip_address(self.host).is_loopback
-        except ValueError:
-            return self.host == "localhost"
 
 
 class MqttConfig(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -60,7 +53,7 @@ class MqttConfig(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         address = self.address
         if self.ca_file and not address.tls:
             raise ValueError("ca_file needs a broker that begins with mqtts://")
-        if self.password and not (address.tls or address.is_local or self.allow_plain):
+        if self.password and not (address.tls or is_loopback(address.host) or self.allow_plain):
             raise ValueError("the password would travel unencrypted; use mqtts://, or set allow_plain = true")
 
     @property

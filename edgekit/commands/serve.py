@@ -38,6 +38,7 @@ def command(
     import sys
 
     from edgekit.errors import MissingExtraError
+    from edgekit.hosts import is_loopback
     from edgekit.server.database import open_database
     from edgekit.server.own_store import OwnStore
     from edgekit.server.styles import StyleModels
@@ -62,6 +63,6 @@ def command(
         if not any(token["role"] == "viewer" and not token["revoked"] for token in list_tokens(database)):
             same = ", with the same --database" if database_url else ", with the same --data" if data else ""
             tell(f"To sign in, make a token with `edgekit token add NAME --role viewer`{same}")
-        if not tls_cert and host not in ("127.0.0.1", "::1", "localhost"):
+        if not tls_cert and not is_loopback(host):
             tell("Without --tls-cert or a TLS proxy in front, tokens cross the network unencrypted")
         listener.run()

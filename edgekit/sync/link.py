@@ -1,6 +1,5 @@
 """A device's connection to its server, and the rules for where its token may go."""
 
-import ipaddress
 import os
 import re
 import ssl
@@ -12,6 +11,7 @@ import msgspec
 
 import edgekit
 from edgekit.errors import EdgekitError
+from edgekit.hosts import is_loopback
 from edgekit.records import printable
 from edgekit.sync import wire
 from edgekit.sync.config import SyncConfig
@@ -125,13 +125,6 @@ def checked_url(config: SyncConfig) -> httpx.URL:
             " use https, or insist with --allow-http or allow_http = true under [sync]"
         )
     return url.copy_with(fragment=None)
-
-
-def is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"
 
 
 def checked_token(config: SyncConfig) -> str:

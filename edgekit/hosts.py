@@ -1,0 +1,10 @@
+"""Tells whether a connection stays on this machine, and so may carry a secret unencrypted."""
+
+from ipaddress import ip_address
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
