@@ -11,7 +11,7 @@ from edgekit.alerts.config import MAX_ENTRIES, AlertsConfig
 from edgekit.errors import InputError
 from edgekit.pictures import find_pictures
 from edgekit.records import CODE_BYTES, Record
-from edgekit.store.words import parse_query, terms_of
+from edgekit.store.words import spaced_phrases, terms_of
 
 _REMEMBERED = 10_000
 
@@ -27,11 +27,7 @@ class WatchList:
     """`encode_file` must use the style model that made the records' codes."""
 
     def __init__(self, config: AlertsConfig, encode_file: Callable[[str], bytes]) -> None:
-        # Terms hold no spaces, so a phrase occurs in a text just when it does once both are joined by spaces.
-        self._phrases = {
-            query: [f" {' '.join(terms)}{'' if prefix else ' '}" for terms, prefix in parse_query(query)]
-            for query in config.words
-        }
+        self._phrases = {query: spaced_phrases(query) for query in config.words}
         self._paths = [path for entry in config.pictures for path in _references(entry)]
         if len(self._paths) > MAX_ENTRIES:
             raise InputError(

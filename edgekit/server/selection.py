@@ -13,7 +13,7 @@ from edgekit.records import KIND_NUMBERS, Filter
 from edgekit.server.connection import Connection, Sql, joined, listed
 from edgekit.server.schema import BRIEF_MS
 from edgekit.server.sources import extent_of
-from edgekit.store.rows import kind_and_time_conditions, source_condition, thousandths
+from edgekit.store.rows import source_condition, thousandths, time_conditions
 
 Cursor = tuple[int, int]
 """A record's `utc_ms` and `seq`, which are its place among the newest."""
@@ -44,7 +44,7 @@ class Selection:
         # The indexes see to the kinds, the device, and the first and last `utc_ms`. The rest are filters.
         self._since_ms, until_ms = thousandths(wanted.since_utc_s), thousandths(wanted.until_utc_s)
         self._first_ms, self._last_ms = -_FAR_MS, _FAR_MS if until_ms is None else until_ms - 1
-        (_, *conditions), values = kind_and_time_conditions(replace(wanted, until_utc_s=None))
+        conditions, values = time_conditions(replace(wanted, until_utc_s=None))
         self._filters = [Sql(" AND ".join(conditions), values)] if conditions else []
         if wanted.source is not None:
             self._filters.append(Sql(*source_condition("source", wanted.source, wanted.exact_source)))

@@ -15,7 +15,7 @@ from edgekit.server.schema import FORMAT
 from edgekit.server.selection import Selection
 from edgekit.store.config import SERVER_FILE_NAME
 from edgekit.store.database import transaction
-from edgekit.store.words import fts5_query, parse_query
+from edgekit.store.words import fts5_query, spaced_phrases
 
 if TYPE_CHECKING:
     from edgekit.server.held_codes import HeldCodes
@@ -64,7 +64,7 @@ class SqliteConnection(Connection):
 
     def words(self, query: str) -> Words:
         # MATCH would gather all of a common word's records first. The table has the terms between spaces.
-        phrases = [f" {' '.join(terms)}{'' if prefix else ' '}" for terms, prefix in parse_query(query)]
+        phrases = spaced_phrases(query)
         holds = " AND ".join(["instr(' ' || terms || ' ', ?)"] * len(phrases))
         return Words(
             Sql("SELECT rowid FROM words WHERE words MATCH ?", [fts5_query(query)]),

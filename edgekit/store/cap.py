@@ -137,12 +137,10 @@ class Cap:
         last_change, kept = 1 << 62, set[object](self._tables.latest_spans)
         if synced:
             note = read_note(self._folder / SYNC_NAME, SyncNote)
-            known = note.checkpoint and self._tables.value(
-                "SELECT last_change >= ? FROM sessions WHERE session = ?",
-                note.checkpoint.head,
-                note.checkpoint.session,
+            checkpoint = note.checkpoint
+            last_change = (
+                checkpoint.sent if checkpoint and checkpoint.is_in_history_of(self._connection) else 0
             )
-            last_change = note.checkpoint.sent if note.checkpoint and known else 0
             kept |= {split_id(record_id) for record_id in note.refused}
         rows = self._connection.execute(
             "SELECT session, number, kind FROM records WHERE change <= ? AND end_ms IS NOT NULL"

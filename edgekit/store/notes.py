@@ -5,6 +5,7 @@ None of them is needed to read the records, and a missing or torn one reads as i
 
 import fcntl
 import os
+import sqlite3
 import time
 from pathlib import Path
 from typing import Annotated, TypeVar
@@ -42,6 +43,10 @@ class Checkpoint(msgspec.Struct, frozen=True, array_like=True):
     settled: Int63
     """The last change at which nothing was left to send. Pictures up to it need not go again."""
     pictures: bool
+
+    def is_in_history_of(self, store: sqlite3.Connection) -> bool:
+        sql = "SELECT 1 FROM sessions WHERE session = ? AND last_change >= ?"
+        return bool(store.execute(sql, (self.session, self.head)).fetchall())
 
 
 class SyncNote(msgspec.Struct, frozen=True):

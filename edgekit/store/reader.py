@@ -208,13 +208,8 @@ class Store:
         return rows[0] if rows else (0, 0)
 
     def descends_from(self, checkpoint: Checkpoint) -> bool:
-        sql = "SELECT last_change >= ? FROM sessions WHERE session = ?"
-        return bool(self.value(sql, [checkpoint.head, checkpoint.session]))
-
-    def changes(self, after: int, limit: int) -> list[tuple[int, Record]]:
-        """The records and spans written since the change `after`, each with its latest change."""
-        rows = self.query(f"{SELECT_RECORDS} WHERE change > ? ORDER BY change LIMIT ?", [after, limit])
-        return list(zip((row[-1] for row in rows), self._records(rows), strict=True))
+        with self._explained():
+            return checkpoint.is_in_history_of(self._connection)
 
     def fact(self, name: str) -> Any:
         return self.value("SELECT value FROM facts WHERE name = ?", [name])

@@ -120,7 +120,13 @@ def record_from(row: Sequence[Any]) -> Record:
 
 
 def kind_and_time_conditions(wanted: Filter) -> tuple[list[str], list[Any]]:
-    conditions = [f"kind IN ({', '.join(str(KIND_NUMBERS[kind]) for kind in wanted.kinds) or 'NULL'})"]
+    kinds = ", ".join(str(KIND_NUMBERS[kind]) for kind in wanted.kinds) or "NULL"
+    conditions, values = time_conditions(wanted)
+    return [f"kind IN ({kinds})", *conditions], values
+
+
+def time_conditions(wanted: Filter) -> tuple[list[str], list[Any]]:
+    conditions = []
     values: list[Any] = []
     for condition, time_s in (
         (f"(end_ms IS NULL OR utc_ms + {LASTS_MS} >= ?)", wanted.since_utc_s),

@@ -51,5 +51,10 @@ def parse_query(query: str) -> list[Phrase]:
     return phrases
 
 
+def spaced_phrases(query: str) -> list[str]:
+    """Terms hold no spaces, so a text matches just when its terms, each between spaces, contain all these."""
+    return [f" {' '.join(terms)}{'' if prefix else ' '}" for terms, prefix in parse_query(query)]
+
+
 def fts5_query(query: str) -> str:
     return " ".join(f'"{" ".join(terms)}"{"*" * prefix}' for terms, prefix in parse_query(query))
