@@ -13,9 +13,8 @@ from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 import edgekit
-from edgekit.device import router as updates
 from edgekit.errors import EdgekitError
-from edgekit.server import monitoring, records_api, style_api, sync_api
+from edgekit.server import monitoring, records_api, style_api, sync_api, updates_api
 from edgekit.server.access import Server
 from edgekit.server.catalogue import NotFoundError
 from edgekit.server.database import DatabaseError
@@ -23,7 +22,7 @@ from edgekit.server.ingest import StaleBatchError, TooManyRefusalsError
 from edgekit.store import StoreError
 from edgekit.sync.wire import NewerFormatError, TooLargeError
 
-ROUTERS = (sync_api.router, records_api.router, style_api.router, monitoring.router, updates.router)
+ROUTERS = (sync_api.router, records_api.router, style_api.router, monitoring.router, updates_api.router)
 _WEB = Path(__file__).parent / "web"
 _STATUSES = {
     NotFoundError: 404,
