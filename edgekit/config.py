@@ -14,15 +14,13 @@ from edgekit.alerts.config import AlertsConfig, MqttConfig
 from edgekit.config_file import ConfigError as ConfigError
 from edgekit.config_file import find_file, located, parse_table, read_file
 from edgekit.sources.addresses import is_path
+from edgekit.sources.config import CaptureConfig, Fraction
 from edgekit.store.config import StorageConfig
 from edgekit.sync.config import SyncConfig
 
-Fraction = Annotated[float, Meta(ge=0, le=1)]
 Extent = Annotated[float, Meta(gt=0, le=1)]
 Region = tuple[Fraction, Fraction, Extent, Extent]
 """x, y, width and height, as fractions of the frame."""
-Point = tuple[Fraction, Fraction]
-Side = Annotated[int, Meta(ge=16, le=8192)]
 Name = Annotated[str, Meta(min_length=1, pattern=r"^[^\x00]*\Z")]
 
 _EXAMPLES = {
@@ -37,24 +35,6 @@ _EXAMPLES = {
 
 class Section(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     pass
-
-
-class CaptureConfig(Section, frozen=True):
-    size: tuple[Side, Side] | None = None
-    fps: Annotated[float, Meta(ge=0.1, le=240)] | None = None
-    format: Literal["mjpeg", "h264", "yuyv422", "uyvy422", "nv12", "yuv420p", "rgb24", "bgr24"] | None = None
-    stall_s: Annotated[float, Meta(ge=0.2, le=3600)] = 5.0
-    transport: Literal["tcp", "udp"] = "tcp"
-    verify_tls: bool = True
-    corners: tuple[Point, Point, Point, Point] | None = None
-    """Of a filmed screen, clockwise from its top left."""
-
-    def __post_init__(self) -> None:
-        points = self.corners or ()
-        for index, (x, y) in enumerate(points):
-            (x1, y1), (x2, y2) = points[index - 1], points[index - 2]
-            if (x1 - x2) * (y - y1) - (y1 - y2) * (x - x1) < 0.001:
-                raise ValueError("list the corners clockwise: top left, top right, bottom right, bottom left")
 
 
 class CaptionsConfig(Section, frozen=True):

@@ -7,10 +7,11 @@ import msgspec
 from msgspec import Meta
 
 import edgekit_firmware
-from edgekit.config import CaptureConfig, Config
+from edgekit.config import Config
 from edgekit.device import DeviceError
 from edgekit.device.archive import NAME_PATTERN
 from edgekit.sources.addresses import csi_connector
+from edgekit.sources.config import CaptureConfig
 
 FIRMWARE = Path(edgekit_firmware.__file__).parent
 MAX_PROFILE_BYTES = 64 << 10

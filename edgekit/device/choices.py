@@ -11,7 +11,7 @@ import msgspec
 from cryptography.exceptions import UnsupportedAlgorithm
 from cryptography.hazmat.primitives.serialization import load_ssh_public_identity
 
-from edgekit.config import CaptureConfig, Config, parse_config, with_settings
+from edgekit.config import Config, parse_config, with_settings
 from edgekit.device import DeviceError
 from edgekit.device.boards import Board, config_text
 from edgekit.device.host import Settings
@@ -25,6 +25,7 @@ from edgekit.sources.addresses import (
     is_url,
     public_name,
 )
+from edgekit.sources.config import CaptureConfig
 from edgekit.sync.link import checked_token, checked_url
 
 MAX_FILE_BYTES = 1 << 20

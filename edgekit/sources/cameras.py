@@ -17,9 +17,9 @@ from typing import cast
 
 import av
 
-from edgekit.config import CaptureConfig
 from edgekit.errors import InputError
 from edgekit.sources import relay
+from edgekit.sources.config import CaptureConfig
 from edgekit.sources.connection import Connection, RefusedError
 from edgekit.sources.frames import Size
 

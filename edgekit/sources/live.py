@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import av
 
-from edgekit.config import CaptureConfig
 from edgekit.errors import InputError
 from edgekit.sources.addresses import camera_device, csi_connector, public_name
 from edgekit.sources.cameras import connect_csi, connect_v4l2
+from edgekit.sources.config import CaptureConfig
 from edgekit.sources.connection import TICK_S, Connection, RefusedError
 from edgekit.sources.frames import Decoded, Frame, prepare_decoder
 from edgekit.sources.streams import OPEN_TIMEOUT_S, StreamConnection

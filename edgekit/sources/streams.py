@@ -6,9 +6,9 @@ from collections.abc import Generator
 import av
 from av.stream import Discard
 
-from edgekit.config import CaptureConfig
 from edgekit.errors import InputError
 from edgekit.sources.addresses import STREAM_SCHEMES, escaped
+from edgekit.sources.config import CaptureConfig
 from edgekit.sources.connection import Connection, RefusedError
 from edgekit.sources.frames import ANY_METADATA, FOLLOW_PROGRAMME, pixel_aspect
 

@@ -18,10 +18,11 @@ from unittest.mock import patch
 import av
 import cv2
 
-from edgekit.config import CaptureConfig, Config
+from edgekit.config import Config
 from edgekit.pipeline.heap import LeanHeap
 from edgekit.pipeline.run import Run
 from edgekit.records import Filter
+from edgekit.sources.config import CaptureConfig
 from edgekit.sources.live import LiveSource
 from edgekit.store import Store
 from edgekit.store.status import status_of

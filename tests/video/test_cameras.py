@@ -16,11 +16,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from edgekit.config import CaptureConfig, Config
+from edgekit.config import Config
 from edgekit.errors import InputError
 from edgekit.pipeline.listener import Listener
 from edgekit.pipeline.run import Run
 from edgekit.sources import live
+from edgekit.sources.config import CaptureConfig
 from edgekit.sources.connection import MAX_LAG_S, ArrivalClock
 from edgekit.sources.frames import Frame
 from edgekit.sources.live import LiveSource, Outage

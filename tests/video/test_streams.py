@@ -13,7 +13,7 @@ import av
 import cv2
 import pytest
 
-from edgekit.config import CaptureConfig
+from edgekit.sources.config import CaptureConfig
 from edgekit.sources.frames import Frame
 from edgekit.sources.live import LiveSource
 from tests.video.clips import Text, make_clip, scenery
