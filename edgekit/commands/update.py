@@ -34,9 +34,10 @@ def command(
     updater = Updater(Layout.required(), tell, trial_s=trial_s)
     if bundle and check:
         release = updater.check(bundle).release
-        print_json({"release": release}) if as_json else print(
-            f"{bundle}: {release}, with a trusted signature"
-        )
+        if as_json:
+            print_json({"release": release})
+        else:
+            print(f"{bundle}: {release}, with a trusted signature")
         return
     with updater.locked():
         if recover:

@@ -68,9 +68,9 @@ def load(model: Model, backend: str, threads: int) -> Callable[[np.ndarray], Any
     path, options = model.folder / (model.chosen_file or ""), {"backend": backend, "threads": threads}
     if model.card.task == "style":
         return edgekit.StyleEncoder(path, **options).encode
-    return (edgekit.CaptionDetector if model.card.task == "captions" else edgekit.LineDetector)(
-        path, **options
-    ).detect
+    if model.card.task == "captions":
+        return edgekit.CaptionDetector(path, **options).detect
+    return edgekit.LineDetector(path, **options).detect
 
 
 def time_model(model: Model, backends: Sequence[str], threads: int = 1) -> list[Timing]:

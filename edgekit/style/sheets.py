@@ -95,14 +95,14 @@ def _draw(store: Store, tiles: Sequence[Tile], width: int, height: int) -> np.nd
     rows = max((tile.row for tile in tiles), default=0) + 1
     sheet = np.full((rows * step_y + _GAP_PX, columns * step_x + _GAP_PX, 3), 255, np.uint8)
     for tile in tiles:
-        cell = sheet[tile.row * step_y + _GAP_PX :, tile.column * step_x + _GAP_PX :][
-            : step_y - _GAP_PX, :width
-        ]
+        top, left = tile.row * step_y + _GAP_PX, tile.column * step_x + _GAP_PX
+        cell = sheet[top : top + step_y - _GAP_PX, left : left + width]
         if jpeg := store.picture(tile.record.id):
             pixels = read_picture(jpeg, enough_px=width, name=tile.record.id).pixels
             scale = min(width / pixels.shape[1], height / pixels.shape[0])
             wide, tall = (max(1, round(side * scale)) for side in pixels.shape[1::-1])
-            cell[(height - tall) // 2 :, (width - wide) // 2 :][:tall, :wide] = resize(pixels, wide, tall)
+            y, x = (height - tall) // 2, (width - wide) // 2
+            cell[y : y + tall, x : x + wide] = resize(pixels, wide, tall)
         else:  # the cap takes thumbnails before it takes records
             cell[:height] = 235
         text = cell[height:].copy()
