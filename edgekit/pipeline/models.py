@@ -7,7 +7,7 @@ import cv2
 import msgspec
 import numpy as np
 
-from edgekit.boxes import Box
+from edgekit.boxes import Box, cut, thickness, widened
 from edgekit.captions.detector import CaptionDetector
 from edgekit.cards import Model
 from edgekit.config import Config
@@ -17,7 +17,6 @@ from edgekit.reading import reader
 from edgekit.records import FoundObject
 from edgekit.sources.frames import Size, resized
 from edgekit.style.encoder import StyleEncoder
-from edgekit.tracking.place import cut, thickness, widened
 from edgekit.tracking.regions import Regions
 
 Fields = dict[str, Any]

@@ -6,10 +6,10 @@ from typing import Annotated
 import msgspec
 import numpy as np
 
-from edgekit.boxes import Box
+from edgekit.boxes import Box, cut, require_inside
 from edgekit.cards import Model, find_model
 from edgekit.engine import Engine
-from edgekit.errors import InputError, ModelError
+from edgekit.errors import ModelError
 from edgekit.pictures import read_picture, require_bgr
 from edgekit.records import CODE_BYTES
 from edgekit.style.preparation import FITS, MAX_STRIPS, PYRAMID_MIN_PX
@@ -70,8 +70,5 @@ class StyleEncoder:
         picture = read_picture(source, enough_px=None if box else self.enough_px)
         if box is None:
             return self.encode(picture.pixels)
-        x, y, width, height = box
-        if min(x, y, width - 1, height - 1) < 0 or x + width > picture.width or y + height > picture.height:
-            size = f"{picture.width} × {picture.height}"
-            raise InputError(f"the box {x},{y},{width},{height} does not lie inside the {size} picture")
-        return self.encode(picture.pixels[y : y + height, x : x + width])
+        require_inside(box, picture.width, picture.height)
+        return self.encode(cut(picture.pixels, box))
