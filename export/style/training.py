@@ -18,8 +18,9 @@ from edgekit_export.style.batches import GROUP, Batch, Batches, Examples
 from edgekit_export.style.folders import Collection
 from edgekit_export.style.net import PREPARATION, CodeNet, StyleNet
 
-TOLERANCE_LEVELS = 6.0
-"""Codes of two styles differ by about 35 levels in each byte, as a root mean square."""
+TOLERANCE_LEVELS = 10.0
+"""For the worst check, as a root mean square over the bytes. Codes of two styles differ by about 35 levels,
+and a sound int8 net differs from its float one by 2 or 3, and by 6 or 7 on a smooth picture."""
 TEMPERATURE = 0.1
 _CHECKS = 16
 
