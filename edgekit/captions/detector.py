@@ -15,6 +15,7 @@ from edgekit.cards import find_model
 from edgekit.engine import Engine
 from edgekit.errors import ModelError
 from edgekit.pictures import require_bgr
+from edgekit.scaling import halved
 
 _MAX_ENLARGEMENT = 2.0
 _MAX_SIDE_PX = 4096
@@ -44,9 +45,8 @@ def working_size(width: int, height: int, area_px: float) -> tuple[int, int]:
 
 def shrink(image: np.ndarray, size: tuple[int, int]) -> np.ndarray:
     """Scales to `size`, at a fraction of the cost of an area filter but without skipping thin strokes."""
-    while image.shape[1] > 3.2 * size[0] and image.shape[0] > 3.2 * size[1]:
-        rows, columns = image.shape[0] // 2, image.shape[1] // 2
-        image = cv2.resize(image[: 2 * rows, : 2 * columns], (columns, rows))
+    # A half must be more than 1.6 times `size`, and not just equal to that.
+    image = halved(image, *(math.nextafter(1.6 * side, math.inf) for side in size))
     return np.ascontiguousarray(image) if image.shape[1::-1] == size else cv2.resize(image, size)
 
 

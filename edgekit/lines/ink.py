@@ -6,6 +6,7 @@ import cv2
 import numpy as np
 
 from edgekit.pictures import require_bgr
+from edgekit.scaling import halved
 
 INK_LEVEL = 80
 """A pixel is ink if its darkness is above this."""
@@ -32,9 +33,7 @@ def resize(grey: np.ndarray, size: tuple[int, int]) -> np.ndarray:
     """Every pixel counts, so that no thin line is skipped. Halving is OpenCV's fast way to do that."""
     if (grey.shape[1] - size[0]) * (grey.shape[0] - size[1]) < 0:  # INTER_AREA cannot also enlarge one axis
         grey = resize(grey, (min(size[0], grey.shape[1]), min(size[1], grey.shape[0])))
-    while grey.shape[1] >= 4 * size[0] and grey.shape[0] >= 4 * size[1]:
-        rows, columns = grey.shape[0] // 2, grey.shape[1] // 2
-        grey = cv2.resize(grey[: 2 * rows, : 2 * columns], (columns, rows))
+    grey = halved(grey, 2 * size[0], 2 * size[1])
     if grey.shape[::-1] == size:
         return grey
     shrinks = grey.shape[1] > 1.5 * size[0] or grey.shape[0] > 1.5 * size[1]

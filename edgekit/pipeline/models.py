@@ -15,7 +15,8 @@ from edgekit.lines.detector import LineDetector
 from edgekit.lines.hbop import HbopExtractor
 from edgekit.reading import reader
 from edgekit.records import FoundObject
-from edgekit.sources.frames import Size, resized
+from edgekit.scaling import resized
+from edgekit.sources.frames import Size
 from edgekit.style.encoder import StyleEncoder
 from edgekit.tracking.regions import Regions
 

@@ -15,6 +15,7 @@ import cv2
 import numpy as np
 
 from edgekit.boxes import Box
+from edgekit.scaling import resized
 from edgekit.sources.hdr import in_ordinary_colours
 
 MAX_FRAME_PIXELS = 8192 * 4320
@@ -39,14 +40,6 @@ _PLANAR = frozenset(f"yuv{full}{chroma}p" for full in ("", "j") for chroma in (4
 _BT709, _UNSPECIFIED, _BT2020 = 1, 2, 9
 _FULL_RANGE = 2
 _TURNS = {90: cv2.ROTATE_90_COUNTERCLOCKWISE, 180: cv2.ROTATE_180, 270: cv2.ROTATE_90_CLOCKWISE}
-
-
-def resized(image: np.ndarray, size: Size) -> np.ndarray:
-    """Scales without aliasing. OpenCV's area filter is quick only for halving, so it halves, then blends."""
-    while image.shape[1] >= 2 * size[0] and image.shape[0] >= 2 * size[1]:
-        height, width = image.shape[0] // 2, image.shape[1] // 2
-        image = cv2.resize(image[: 2 * height, : 2 * width], (width, height), interpolation=cv2.INTER_AREA)
-    return image if image.shape[1::-1] == size else cv2.resize(image, size)
 
 
 @cache
