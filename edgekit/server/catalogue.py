@@ -78,8 +78,8 @@ class Catalogue(ABC):
     def nearest_keys(self, likeness: Likeness, query: Query) -> list[tuple[int, float]]: ...
 
     @abstractmethod
-    def grouped(self, columns: str, condition: str, query: Query) -> list[Any]:
-        """Aggregates, grouped by the first of `columns`, over the wanted records that meet `condition`."""
+    def grouped(self, columns: str, query: Query) -> list[Any]:
+        """Aggregates, grouped by the first of `columns`, over the wanted records."""
 
     @abstractmethod
     def tallies(self) -> list[Tally]: ...

@@ -53,9 +53,9 @@ class Fleet(Catalogue):
         with self._selection(query) as selection:
             return self._database.nearest(likeness, selection)
 
-    def grouped(self, columns: str, condition: str, query: Query) -> list[Any]:
+    def grouped(self, columns: str, query: Query) -> list[Any]:
         with self._selection(query) as selection:
-            return selection.connection.rows(*selection.select(columns, f"AND {condition} GROUP BY 1"))
+            return selection.connection.rows(*selection.select(columns, "GROUP BY 1"))
 
     def tallies(self) -> list[Tally]:
         rows = self._rows(

@@ -57,9 +57,9 @@ class OwnStore(Catalogue):
             index.add(*store.codes(query.wanted, likeness.model)[:2])
         return index.nearest(likeness.code, likeness.limit, colour_weight=likeness.colour_weight)
 
-    def grouped(self, columns: str, condition: str, query: Query) -> list[Any]:
+    def grouped(self, columns: str, query: Query) -> list[Any]:
         where, values = self._where(query)
-        return self._rows(f"SELECT {columns} FROM records WHERE {where} AND {condition} GROUP BY 1", values)
+        return self._rows(f"SELECT {columns} FROM records WHERE {where} GROUP BY 1", values)
 
     def tallies(self) -> list[Tally]:
         with Store(self._folder) as store:

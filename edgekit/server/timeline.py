@@ -54,7 +54,7 @@ def _span(span: Record) -> dict[str, Any]:
 
 
 def _captions(catalogue: Catalogue, query: Query, is_file: bool, length_s: float) -> list[dict[str, Any]]:
-    """Captions that begin close together become one mark. Logos and tickers would hide all others."""
+    """Captions that begin close together become one mark."""
     start = "start_ms" if is_file else "utc_ms"
     step_ms = max(1, round(length_s * 1000 / _STEPS))
     end = f"{start} + coalesce(end_ms - start_ms, 0)"
@@ -62,6 +62,6 @@ def _captions(catalogue: Catalogue, query: Query, is_file: bool, length_s: float
     return [
         {"start_s": start_ms / 1000, "end_s": end_ms / 1000, "count": count, "text": text}
         for _, start_ms, end_ms, count, text in sorted(
-            catalogue.grouped(columns, "role IS NULL", query), key=lambda row: row[1]
+            catalogue.grouped(columns, query), key=lambda row: row[1]
         )
     ]

@@ -128,7 +128,7 @@ def test_the_timeline_tells_not_shown_from_not_watching(server):
     live, *files = server.get("/v1/timeline", **window)["lanes"]
     spans = [(span["kind"], span["start_s"] - NOON_S, span["end_s"] - NOON_S) for span in live["spans"]]
     assert spans == [("watched", 0, 600), ("outage", 600, 4000), ("watched", 4000, 5000)]
-    assert sum(mark["count"] for mark in live["captions"]) == 301 + len(TEXTS)
+    assert sum(mark["count"] for mark in live["captions"]) == 302 + len(TEXTS)
     assert [(lane["source"], len(lane["captions"]) > 0) for lane in files] == [
         ("a.mp4", True),
         ("films/a.mp4", True),
