@@ -1,6 +1,7 @@
 """The models of a run, and the fields that they give a record."""
 
 import hashlib
+from pathlib import Path
 from typing import Any
 
 import cv2
@@ -47,7 +48,7 @@ class Models:
             else None
         )
         self.regions = Regions(config.captions.watch, config.captions.ignore)
-        self.reader = line_reader
+        self.reader, self._dictionary = line_reader, config.reading.dictionary
         self.corners = config.capture.corners
 
     @property
@@ -57,6 +58,8 @@ class Models:
             self.encoder.model.identity,
             self.detector and self.detector.model.identity,
             self.reader and self.reader.path.name,
+            # By its content, since a dictionary is corrected in place.
+            self.reader and self._dictionary and Path(self._dictionary).read_bytes(),
             self.lines and self.lines.model.identity,
             self.regions,
             self.corners,

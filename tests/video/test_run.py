@@ -11,10 +11,12 @@ import pytest
 from PIL import Image
 
 from edgekit.cards import find_model
-from edgekit.config import Config
+from edgekit.config import Config, ReadingConfig
 from edgekit.pipeline.listener import Listener
 from edgekit.pipeline.models import Models
 from edgekit.pipeline.run import Run
+from edgekit.reading.dictionary import load_dictionary
+from edgekit.reading.reader import shipped_recogniser
 from edgekit.sources.demo import CUES
 from edgekit.store import Store
 from tests.video.clips import Text, frames, make_clip, scenery
@@ -56,6 +58,16 @@ def test_a_video_gives_records_with_codes_and_pictures_once(edgekit, two_cues, l
     assert len(list((tmp_path / "marked").iterdir())) == 2
     again = edgekit("run", video, "--data", data)
     assert "already in the store" in again.stderr and listed(data, "caption") == captions
+
+
+def test_a_corrected_dictionary_has_a_file_read_again(two_cues, listed, tmp_path):
+    characters = "\n".join(load_dictionary(shipped_recogniser(), None, 18710)[1:-1])
+    dictionary, data = tmp_path / "dictionary.txt", tmp_path / "store"
+    config = Config(source=str(two_cues), data=str(data), reading=ReadingConfig(dictionary=str(dictionary)))
+    for content, text in ((characters.replace("G", "K"), "Kate 12 is open"), (characters, "Gate 12 is open")):
+        dictionary.write_text(content, "utf-8")
+        Run(config, ()).run()
+        assert [record.text for record in listed(data, "caption")] == [text, "The last ferry has left"]
 
 
 def test_a_run_that_was_stopped_is_completed_without_repeats(two_cues, listed, tmp_path):
