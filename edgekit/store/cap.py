@@ -1,7 +1,6 @@
 """Keeps the store inside its size cap: old pictures go first, then records that the server has."""
 
 import shutil
-import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import cache
@@ -11,14 +10,13 @@ from edgekit.records import split_id
 from edgekit.store import blocks, summaries
 from edgekit.store.config import MODELS_FOLDER, StorageConfig
 from edgekit.store.database import FILE_NAME, PAGE_BYTES, StoreFullError, explained, transaction
+from edgekit.store.grace import Grace
 from edgekit.store.notes import SYNC_NAME, SyncNote, read_note
-from edgekit.store.salvage import DAMAGED_FOLDER, damaged_copies
+from edgekit.store.salvage import DAMAGED_FOLDER
 from edgekit.store.tables import Tables
 
 DISK_RESERVE_BYTES = 256_000_000
 """A store larger than this stops growing, if it can, when its disk has no more than this left."""
-DAMAGED_GRACE_DAYS = 7
-"""For this long, the latest damaged database stays even above the cap: it may hold what salvage missed."""
 _STEP_ROWS = 64
 _MODEL_FILES, _DAMAGED_FILES = f"{MODELS_FOLDER}/*/*", f"{DAMAGED_FOLDER}/*/*"
 
@@ -39,10 +37,10 @@ def free_bytes(folder: Path) -> int:
 
 class Cap:
     def __init__(
-        self, folder: Path, config: StorageConfig, tables: Tables, notify: Callable[[str], None]
+        self, folder: Path, config: StorageConfig, tables: Tables, grace: Grace, notify: Callable[[str], None]
     ) -> None:
         self._tell_once = cache(lambda message: notify(f"{folder}: {message}"))
-        self._folder, self._config, self._tables = folder, config, tables
+        self._folder, self._config, self._tables, self._grace = folder, config, tables, grace
         self._connection = tables.connection
         cap_bytes = config.max_mb * 1_000_000
         log_bytes = min(cap_bytes // 8, 16 << 20)
@@ -69,7 +67,7 @@ class Cap:
             self._damaged_bytes
             and self._file_bytes() + self._damaged_bytes > self._budget_bytes - needed_bytes
         ):
-            if not self._drop_damaged():
+            if not self._drop_damaged("at its cap"):
                 break
         while self._used_bytes() + needed_bytes > self._budget_bytes:
             with transaction(self._connection):
@@ -82,6 +80,8 @@ class Cap:
                 )
         # A card can be smaller than the cap. Once the store had filled it, nothing would ever make room.
         while self._would_crowd_disk(needed_bytes):
+            if self._drop_damaged("the disk is nearly full"):
+                continue
             with transaction(self._connection):
                 if not (self._drop_pictures() or self._drop_records(synced=True)):
                     return
@@ -111,13 +111,11 @@ class Cap:
             and shutil.disk_usage(self._folder).free < DISK_RESERVE_BYTES
         )
 
-    def _drop_damaged(self) -> bool:
-        copies = damaged_copies(self._folder)
-        if copies and time.time() < copies[-1].stat().st_mtime + DAMAGED_GRACE_DAYS * 86_400:
-            copies.pop()
+    def _drop_damaged(self, reason: str) -> bool:
+        copies = self._grace.expired_copies() if self._damaged_bytes else []
         if copies:
             shutil.rmtree(copies[0])
-            self._tell_once(f"at its cap, so the damaged database in {copies[0]} was deleted")
+            self._tell_once(f"{reason}, so the damaged database in {copies[0]} was deleted")
             self.count_other_files()
         return bool(copies)
 

@@ -5,6 +5,8 @@ import time
 import uuid
 from pathlib import Path
 
+JUMP_S = 2.0
+"""A wall clock that moves this far against the monotonic one has been set."""
 _BOOT_ID = Path("/proc/sys/kernel/random/boot_id")
 _UNSYNCHRONISED_US = 16_000_000
 

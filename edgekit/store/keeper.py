@@ -11,7 +11,7 @@ from edgekit.records import Record
 from edgekit.store import blocks
 from edgekit.store.backlog import Work
 from edgekit.store.cap import Cap
-from edgekit.store.clock import Clock
+from edgekit.store.clock import JUMP_S, Clock
 from edgekit.store.config import StorageConfig
 from edgekit.store.database import (
     FILE_NAME,
@@ -22,12 +22,12 @@ from edgekit.store.database import (
     open_for_writing,
     transaction,
 )
+from edgekit.store.grace import Grace
 from edgekit.store.notes import CHECK_NAME
 from edgekit.store.salvage import finish_salvage, salvage
 from edgekit.store.tables import Tables
 
 _CHECKED_AT_START_BYTES = 32 << 20  # a larger store would keep the box blind for minutes at each boot
-_CLOCK_JUMP_S = 2.0
 _CORRECTED_AT_ONCE = 500
 
 Result = TypeVar("Result")
@@ -45,6 +45,7 @@ class Keeper:
         self._clock_state: tuple[float, bool] | None = None
         self._newest_block = -1
         self._failed_repair: tuple[int, StoreFullError] | None = None
+        self._grace = Grace(folder, clock)
         finish_salvage(folder)
         try:
             self._open(check=self._path.exists() and self._path.stat().st_size < _CHECKED_AT_START_BYTES)
@@ -101,6 +102,7 @@ class Keeper:
             self._failed_repair = free_bytes, error
             raise
         self._failed_repair = None
+        self._grace.follow_clock()
         with self._transaction():
             self.tables.note_boot_of(old_session)
 
@@ -115,7 +117,7 @@ class Keeper:
                 if check and not is_sound(connection):
                     raise StoreDamagedError
                 self._tables = Tables(connection, self.session, self._clock.boot_id)
-                self.cap = Cap(self._folder, self._config, self._tables, self._notify)
+                self.cap = Cap(self._folder, self._config, self._tables, self._grace, self._notify)
             except BaseException:
                 connection.close()
                 raise
@@ -147,8 +149,9 @@ class Keeper:
     def _correct_times(self, last_number: int) -> bool:
         offset_s, trusted = self._clock.utc_s() - self._clock.monotonic_s(), self._clock.trusted()
         before = self._clock_state
-        if before is None or trusted != before[1] or abs(offset_s - before[0]) > _CLOCK_JUMP_S:
+        if before is None or trusted != before[1] or abs(offset_s - before[0]) > JUMP_S:
             self._clock_state = offset_s, trusted
+            self._grace.follow_clock()
             with explained(self._path):
                 self._next_to_correct = self.tables.first_number_of_boot()
         if self._next_to_correct is None:

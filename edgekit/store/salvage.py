@@ -21,6 +21,8 @@ from edgekit.store.style_model import flush_to_disk
 from edgekit.store.words import terms_of
 
 DAMAGED_FOLDER = "damaged"
+UNDATED_NAME = "undated"
+"""Lies in a copy's folder until a trusted clock has given that its time."""
 KEPT_COPIES = 3
 _PARTIAL_NAME, _READY_NAME = "salvage.partial", "salvage.ready"
 _SPARE_BYTES = 64 << 20  # pictures leave this much of the disk to the log and to new records
@@ -60,6 +62,7 @@ def finish_salvage(folder: Path) -> None:
     earlier = damaged_copies(folder)
     aside = folder / DAMAGED_FOLDER / str(int(earlier[-1].name) + 1 if earlier else 1)
     aside.mkdir(parents=True)
+    (aside / UNDATED_NAME).touch()
     for name in (f"{FILE_NAME}-shm", f"{FILE_NAME}-wal", FILE_NAME):
         with suppress(FileNotFoundError):
             (folder / name).rename(aside / name)

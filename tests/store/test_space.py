@@ -5,18 +5,32 @@ import shutil
 import subprocess
 import sys
 import time
+from contextlib import ExitStack
 from pathlib import Path
+from unittest.mock import patch
 
 import pytest
 
 from edgekit.records import Filter
-from edgekit.store import StorageConfig, Store, StoreFullError, Writer, cap
+from edgekit.store import StorageConfig, Store, StoreFullError, Writer, backlog, cap, claim, keeper
 from edgekit.store.notes import Checkpoint, SyncNote, write_sync_note
 from edgekit.store.status import status_of
-from tests.store.helpers import add_captions, code, fill, is_intact, open_writer, stored, wait_for
+from tests.store.helpers import (
+    NOON_S,
+    HandClock,
+    add_captions,
+    code,
+    fill,
+    is_intact,
+    jpeg,
+    open_writer,
+    stored,
+    wait_for,
+)
 from tests.video.servers import rtsp_url, unused_port
 
 SMALL = StorageConfig(max_mb=4)
+DAY_S = 86_400
 
 
 def status(folder):
@@ -33,6 +47,12 @@ def mark_synced(folder, refused=()):
 
 def add_bulky(watch, count):
     return [watch.add("shot", 1.0, end_s=2.0, hbop=bytes(400), code=code(n)) for n in range(count)]
+
+
+def set_aside(folder, name, size_bytes, age_days):
+    (copy := folder / "damaged" / name).mkdir(parents=True)
+    (copy / "store.db").write_bytes(bytes(size_bytes))
+    os.utime(copy, (time.time() - age_days * DAY_S,) * 2)
 
 
 def test_old_pictures_go_first_and_the_cap_holds_throughout(tmp_path):
@@ -66,6 +86,28 @@ def test_at_the_cap_only_synced_records_make_way(tmp_path):
     assert ids[1] not in left
     assert "paused" in notices[0] and "writing again" in notices[-1]
     assert status(tmp_path).size_bytes <= 4_000_000
+    assert is_intact(tmp_path)
+
+
+def test_a_full_backlog_loses_pictures_and_then_live_records_and_counts_them(tmp_path, monkeypatch):
+    notices = []
+    with open_writer(tmp_path, StorageConfig(max_mb=4), on_notice=notices.append) as writer:
+        watch = writer.watch_live("hdmi", 0.0)
+        add_bulky(watch, 5000)
+        wait_for(lambda: writer.paused)
+        with writer._disk_lock:
+            monkeypatch.setattr(backlog, "MAX_QUEUED_BYTES", writer._backlog._size_bytes + backlog.ROW_BYTES)
+            ids = [watch.add("shot", 3.0, end_s=4.0, picture=jpeg(n)) for n in range(5)]
+            for record_id in ids:
+                watch.revise(record_id, end_s=5.0)
+            with pytest.raises(StoreFullError):
+                writer.watch_file("a.png", key="a").add("picture")
+        wait_for(lambda: mark_synced(tmp_path) or not writer.paused)
+    assert [(record.id, record.end_s) for record in stored(tmp_path)[-2:]] == [(ids[0], 5.0), (ids[1], 5.0)]
+    with Store(tmp_path) as store:
+        assert store.picture(ids[0]) is None
+    assert status(tmp_path).lost == 3
+    assert sum("being lost" in notice for notice in notices) == 1
     assert is_intact(tmp_path)
 
 
@@ -137,9 +179,7 @@ def test_the_whole_folder_stays_inside_the_smallest_cap(tmp_path):
 @pytest.mark.parametrize(("age_days", "left"), [(6, ["2"]), (8, [])])
 def test_damaged_databases_make_way_at_the_cap(tmp_path, age_days, left):
     for name in "12":
-        (copy := tmp_path / "damaged" / name).mkdir(parents=True)
-        (copy / "store.db").write_bytes(bytes(800_000))
-        os.utime(copy, (time.time() - age_days * 86_400,) * 2)
+        set_aside(tmp_path, name, 800_000, age_days)
     notices = []
     with open_writer(tmp_path, SMALL, on_notice=notices.append) as writer:
         watch = writer.watch_live("hdmi", 0.0)
@@ -151,9 +191,48 @@ def test_damaged_databases_make_way_at_the_cap(tmp_path, age_days, left):
     assert ["was deleted" in notice for notice in notices] == [True] * (2 - len(left))
 
 
+def damaged_copy_survives_the_cap(writer):
+    add_captions(writer.watch_live("hdmi", 0.0), 120, picture_bytes=25_000)
+    writer.flush()
+    return (writer.folder / "damaged" / "1").exists()
+
+
+@pytest.mark.parametrize("how", ["by hand", "by a time service", "between runs"])
+def test_a_damaged_database_has_its_week_from_when_a_stale_clock_is_set(tmp_path, how):
+    (tmp_path / "store.db").write_bytes(b"noise" * 10_000)
+    clock = HandClock(NOON_S - 30 * DAY_S, trusted=False)
+    with ExitStack() as run:
+        writer = run.enter_context(open_writer(tmp_path, SMALL, clock=clock))
+        os.utime(tmp_path / "damaged" / "1", (clock.utc_s(),) * 2)  # as the kernel would have dated it
+        if how == "between runs":
+            writer.close()
+        with writer._disk_lock:
+            clock.offset_s, clock.is_set = NOON_S, how != "by hand"
+        if how == "between runs":
+            writer = run.enter_context(open_writer(tmp_path, SMALL, clock=clock))
+        assert damaged_copy_survives_the_cap(writer)
+    for days, survives in ((6, True), (8, False)):
+        clock.now_s = days * DAY_S
+        with open_writer(tmp_path, SMALL, clock=clock) as writer:
+            assert damaged_copy_survives_the_cap(writer) == survives
+
+
+def test_setting_the_clock_after_a_later_boot_adds_no_week(tmp_path):
+    (tmp_path / "store.db").write_bytes(b"noise" * 10_000)
+    Writer(tmp_path, SMALL, clock=HandClock()).close()
+    clock = HandClock(NOON_S + DAY_S, trusted=False, boot_id="boot-2")
+    with open_writer(tmp_path, SMALL, clock=clock) as writer:
+        clock.offset_s, clock.is_set = NOON_S + 8 * DAY_S, True
+        assert not damaged_copy_survives_the_cap(writer)
+
+
 def fill_disk(disk):
     with pytest.raises(OSError, match="No space"):
         (disk / "hog").write_bytes(bytes(64 << 20))
+
+
+def leave_free(disk, size_bytes):
+    (disk / "hog").write_bytes(bytes(shutil.disk_usage(disk).free - size_bytes))
 
 
 def pause_and_recover(disk):
@@ -210,6 +289,56 @@ def salvage_once_there_is_room(disk):
     assert status(folder).salvaged
 
 
+def salvage_at_the_start_only_when_there_is_more_room(disk):
+    folder, salvages_at_each_poll = disk / "store", []
+    ids = fill(folder, 3000)
+    (folder / "check-wanted").touch()
+    leave_free(disk, 200_000)
+
+    def keep_waiting():
+        salvages_at_each_poll.append(salvage.call_count)
+        if len(salvages_at_each_poll) == 10:
+            (disk / "hog").unlink()
+        return True
+
+    with (
+        patch.object(claim, "RETRY_S", 0.1),
+        patch.object(keeper, "salvage", wraps=keeper.salvage) as salvage,
+    ):
+        Writer(folder, keep_waiting=keep_waiting).close()
+    assert salvages_at_each_poll == [1] * 10
+    assert [record.id for record in stored(folder)] == ids
+    assert status(folder).salvaged
+
+
+def lower_the_cap_without_room_to_shrink_the_file(disk):
+    folder, notices = disk / "store", []
+    ids = fill(folder, 560, StorageConfig(max_mb=32), picture_bytes=25_000)
+    size_bytes = (folder / "store.db").stat().st_size
+    leave_free(disk, 6_000_000)
+    with open_writer(folder, StorageConfig(max_mb=16), on_notice=notices.append) as writer:
+        ids += add_captions(writer.watch_live("hdmi", 0.0), 5, 560)
+    assert not notices
+    assert [record.id for record in stored(folder)] == ids
+    assert (folder / "store.db").stat().st_size == size_bytes
+    assert is_intact(folder)
+
+
+def drop_an_expired_damaged_database_before_any_picture(disk):
+    folder, ids, notices = disk / "store", [], []
+    cap.DISK_RESERVE_BYTES = 7_000_000  # this runs in a process of its own
+    set_aside(folder, "1", 8_000_000, age_days=8)
+    with open_writer(folder, StorageConfig(max_mb=40), on_notice=notices.append) as writer:
+        watch = writer.watch_live("hdmi", 0.0)
+        for first in range(0, 340, 20):
+            ids += add_captions(watch, 20, first, picture_bytes=25_000)
+            writer.flush()
+    with Store(folder) as store:
+        assert all(map(store.picture, ids))
+    assert not any((folder / "damaged").iterdir())
+    assert ["nearly full, so the damaged database" in notice for notice in notices] == [True]
+
+
 def fit_a_disk_that_is_smaller_than_the_cap(disk):
     folder, ids, notices = disk / "store", [], []
     cap.DISK_RESERVE_BYTES = 7_000_000  # this runs in a process of its own
@@ -231,6 +360,9 @@ def fit_a_disk_that_is_smaller_than_the_cap(disk):
         pause_and_recover,
         start_once_there_is_room,
         salvage_once_there_is_room,
+        salvage_at_the_start_only_when_there_is_more_room,
+        lower_the_cap_without_room_to_shrink_the_file,
+        drop_an_expired_damaged_database_before_any_picture,
         fit_a_disk_that_is_smaller_than_the_cap,
     ],
 )
