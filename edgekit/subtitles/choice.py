@@ -70,11 +70,9 @@ def _worth(row: Sequence[Line], size: Size) -> float:
         worth[_gist(line)] = weight * (1 if line.box[1] > 0.6 * size[1] else 0.5)
     if all(_is_in_corner(line, size) for line in row):
         # A logo, unless it says really different things.
-        return (
-            sum(worth.values()) * 0.1
-            if sum(bool(line.text and _letters(line)) for line in row) > 2 < len(worth)
-            else 0
-        )
+        lines_with_words = sum(bool(line.text and _letters(line)) for line in row)
+        keeps_changing = lines_with_words > 2 and len(worth) > 2
+        return 0.1 * sum(worth.values()) if keeps_changing else 0
     return sum(worth.values())
 
 
