@@ -146,7 +146,11 @@ def _as_strip(image: np.ndarray, box: Box) -> np.ndarray:
 
 
 def _ink(strip: np.ndarray) -> np.ndarray:
-    """The contrast across the middle of the line at each step."""
+    """How much sharp edge the middle of the line has at each step.
+
+    Contrast would not do: things in the picture have as much of it as letters, but fewer and softer edges.
+    """
     middle = cv2.cvtColor(strip[HEIGHT_PX // 4 : -HEIGHT_PX // 4], cv2.COLOR_BGR2GRAY)
-    steps = middle.reshape(len(middle), -1, STEP_PX)
-    return np.convolve(np.ptp(steps, axis=(0, 2)), np.ones(3) / 3)[1:-1]
+    edges = cv2.morphologyEx(middle, cv2.MORPH_GRADIENT, np.ones((2, 2), np.uint8)).astype(np.float32)
+    steps = edges.reshape(len(edges), -1, STEP_PX)
+    return np.convolve(np.sqrt(np.square(steps).mean(axis=(0, 2))), np.ones(3) / 3)[1:-1]

@@ -1,3 +1,4 @@
+import cv2
 import numpy as np
 import pytest
 
@@ -58,10 +59,22 @@ def test_a_long_line_loses_nothing_between_windows(count, line_reader):
         ("مرحبا بكم في النشرة", DEJAVU),
         ("שלום לכולם", DEJAVU),
         ("Купите новый iPhone сегодня", DEJAVU),
+        ("iPhone сегодня", DEJAVU),
+        ("Купите новый iPhone", DEJAVU),
     ],
 )
 def test_a_script_that_it_lacks_is_unread(words, font, line_reader):
     assert line_reader.read(*strip(words, font)).text is None
+
+
+@pytest.mark.parametrize(("words", "font"), [("这个杀手不太冷", CJK), ("Come here", DEJAVU)])
+def test_a_bright_thing_inside_the_box_is_not_taken_for_unread_letters(words, font, line_reader):
+    image, (x, y, width, height) = strip(words, font)
+    beside = np.full((len(image), 110, 3), 30, np.uint8)
+    for left in range(10, 100, 22):
+        cv2.line(beside, (left, 5), (left + 25, len(image) - 5), (250, 250, 250), 9)
+    image = np.hstack([image, cv2.GaussianBlur(beside, (0, 0), 2)])
+    assert line_reader.read(image, (x, y, width + 100, height)).text == words
 
 
 def test_lookalike_letters_are_doubted_among_unread_lines(line_reader):
