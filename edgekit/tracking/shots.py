@@ -11,6 +11,8 @@ CUT = 0.4
 """Unrelated pictures are about 0.9 apart."""
 NEW_VIEW = 0.55
 STILL = 0.12
+FAINT = 8
+"""Grey levels. A smaller change may be noise or flicker."""
 SETTLE_S = 0.3
 RESTLESS_S = 2.0
 """After a cut, a view that never comes to rest is taken as it is after this long."""
@@ -25,13 +27,22 @@ def _thumbnail(plane: np.ndarray, width: int) -> np.ndarray:
     return resized(sampled, (width, 9 * width // 16))
 
 
-def distance(first: np.ndarray, second: np.ndarray) -> float:
+def distance(first: np.ndarray, second: np.ndarray, faint: float = FAINT) -> float:
     """How much two thumbnails differ, as a share of their own contrast: pale pages differ as photos do."""
     difference = cv2.absdiff(first, second)
-    if np.count_nonzero(difference > 8) < 0.14 * difference.size:  # a caption, a clock or a pointer
+    if np.count_nonzero(difference > faint) < 0.14 * difference.size:  # a caption, a clock or a pointer
         return 0.0
     spread = np.hypot(cv2.meanStdDev(first)[1].item(), cv2.meanStdDev(second)[1].item())
-    return float(cv2.norm(difference) / np.sqrt(difference.size) / (spread + 8))
+    return float(cv2.norm(difference) / np.sqrt(difference.size) / (spread + faint))
+
+
+def _has_moved(before: np.ndarray, after: np.ndarray) -> bool:
+    """A dim picture, or an HDR one with its flat coding, moves by fewer grey levels at the same pace.
+
+    Cuts get no such allowance, or a flicker on a bare wall would be one.
+    """
+    faint = min(max(cv2.meanStdDev(after)[1].item() / 6, 3), FAINT)
+    return distance(before, after, faint) > STILL
 
 
 def is_cut(before: np.ndarray, after: np.ndarray) -> bool:
@@ -75,7 +86,7 @@ class ShotTracker:
             return self._settle(frame, small)
         if now_s - self._checked_s < CHECK_S or self._checked is None:
             return []
-        if distance(self._checked, small) > STILL:
+        if _has_moved(self._checked, small):
             self._still_since_s = now_s
         self._checked, self._checked_s = small, now_s
         if self._cut_s is None:
