@@ -14,6 +14,7 @@ import numpy as np
 from edgekit.boxes import Box, overlap_areas, scale_box, thickness, union
 from edgekit.sources.frames import Frame
 from edgekit.tracking.gate import ChangeGate, reduced
+from edgekit.tracking.movers import without_movers
 from edgekit.tracking.regions import Regions, continues, join_pieces, share_a_row
 from edgekit.tracking.short_lines import find_spots, is_centred, is_short, second_look
 from edgekit.tracking.track import Seen, Track
@@ -203,6 +204,7 @@ class CaptionTracker:
             for caption in self._detector.detect(frame.bgr(size), threshold=SHORT_HINT * threshold)
         ]
         lines = join_pieces([(box, score) for box, score in found if score >= HINT * threshold])
+        lines = [(without_movers(box, frame.size, self._history), score) for box, score in lines]
         for track in list(present):
             if not track.announced and track.was_learnt_early(frame):
                 self._drop(track, present)

@@ -39,6 +39,11 @@ class Edges:
     def __len__(self) -> int:
         return len(self.first)
 
+    @property
+    def sizes(self) -> np.ndarray:
+        """In grey levels."""
+        return np.abs(self._steps)
+
     def held_in(self, patch: np.ndarray) -> np.ndarray:
         """How much of each edge another patch has: 1 if it is as it was, and below 0 if it is reversed."""
         return self._steps_in(patch) / self._steps

@@ -7,22 +7,14 @@ from edgekit.tracking.ink import EDGE
 
 WORD_SPACE = 0.6
 """The widest gap that is bridged, in character heights."""
+BOLD = 0.4
+"""The share of the line's contrast that its darker colours reach."""
 
 
 def measure_ends(before: np.ndarray, first: np.ndarray, last: np.ndarray, layout: Layout) -> slice:
     """The line's columns, from patches of its `first` and `last` frames and of the one `before` it came."""
     width, contrast = first.shape[1], contrast_of(first, layout)
-    start, stop = layout.columns.start, layout.columns.stop
-    faint = Edges(first, layout, 0.2 * contrast)
-    steady = np.abs(faint.held_in(last) - 1) < 0.5
-    counts = [np.bincount(columns, minlength=width) for columns in (faint.columns[steady], faint.columns)]
-    window = np.ones(min(layout.height, width))
-    steady_nearby, all_nearby = (np.convolve(count, window, "same") for count in counts)
-    kept = np.flatnonzero(steady_nearby > 0.35 * all_nearby)
-    if len(kept) and kept[0] > start + layout.height:
-        start = kept[0]
-    if len(kept) and kept[-1] < stop - layout.height:
-        stop = kept[-1]
+    start, stop = _without_passers(before, first, last, layout, contrast)
 
     # More of the line is whatever came with it, has stayed, is as light as it and keeps to its rows.
     edges = Edges(first, Layout(slice(0, len(first)), slice(None)), EDGE * contrast)
@@ -41,3 +33,41 @@ def measure_ends(before: np.ndarray, first: np.ndarray, last: np.ndarray, layout
     for column in columns[columns < start][::-1]:
         start = column if start - column < WORD_SPACE * layout.height else start
     return slice(int(start), int(stop))
+
+
+def _without_passers(
+    before: np.ndarray, first: np.ndarray, last: np.ndarray, layout: Layout, contrast: float
+) -> tuple[int, int]:
+    """The layout's columns, less an end at which something passed and none of the line stands."""
+    width, height = first.shape[1], layout.height
+    start, stop = layout.columns.start, layout.columns.stop
+    edges = Edges(first, layout, 0.2 * contrast)
+    held = edges.held_in(last)
+    steady, passing = np.abs(held - 1) < 0.5, held < 0.3
+
+    def counted(chosen: np.ndarray) -> np.ndarray:
+        return np.bincount(edges.columns[chosen], minlength=width)
+
+    def nearby(chosen: np.ndarray) -> np.ndarray:
+        return np.convolve(counted(chosen), np.ones(min(height, width)), "same")
+
+    def prevails(chosen: np.ndarray, rivals: np.ndarray, times: float) -> np.ndarray:
+        return chosen & (nearby(chosen) > times * nearby(rivals))[edges.columns]
+
+    # Holding still is not enough, as the picture behind a watermark does that too. The line's edges came
+    # with it or, where it shares words with the line before, are bold and have little moving among them.
+    came, bold = steady & (edges.held_in(before) < 0.5), edges.sizes > BOLD * contrast
+    own = prevails(came, passing, 0.5) | prevails(came & bold, passing & bold, 0.5)
+    own |= prevails(steady & bold, passing & bold, 3)
+    density = nearby(own)
+    usual = reached_by(0.2, density[start:stop])
+    columns = np.flatnonzero((counted(own) >= 2) & (density > 0.2 * usual))
+    if not len(columns):
+        return start, stop
+    # An end that only holds still is kept: it may be words in a dim colour.
+    stillness = counted(steady) - 3 * counted(passing)
+    if columns[0] > start + 0.5 * height and stillness[start : columns[0]].sum() < 0.1 * usual:
+        start = columns[0]
+    if columns[-1] < stop - 0.5 * height and stillness[columns[-1] : stop].sum() < 0.1 * usual:
+        stop = columns[-1] + 2
+    return start, stop

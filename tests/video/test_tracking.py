@@ -12,6 +12,8 @@ from edgekit.config import CaptionsConfig, CaptureConfig, Config
 from edgekit.sources.frames import Frame
 from edgekit.sources.video_file import VideoFile
 from edgekit.tracking.captions import CaptionTracker, Stage
+from edgekit.tracking.edges import Layout
+from edgekit.tracking.extent import measure_ends
 from edgekit.tracking.shots import ShotTracker
 from tests.video.clips import CJK, DEJAVU, Text, frames, scenery, score
 
@@ -122,6 +124,28 @@ def test_a_logo_and_a_drifting_watermark_stay_out(clip, cues_of):
     assert cues_of(clip([*texts, logo, mark], 125)) == [(t.first / 25, t.last / 25, t.words) for t in texts]
 
 
+@pytest.mark.parametrize(("start", "speed_px", "opacity"), [(0.72, 1, 0.7), (0.6, 4, 0.4), (0.26, -1, 0.45)])
+def test_a_watermark_drifting_along_the_row_joins_no_cue(start, speed_px, opacity, clip, cues_of):
+    texts = [Text("And this is the first", 5, 37), Text("And this is the next", 37, 69)]
+    mark = Text("someone123", 0, 75, at=(start, 0.92), opacity=opacity, outline=0, drift_px=(speed_px, 0))
+    path = clip([mark, *texts], 75, scenery(pan_px=0))
+    assert cues_of(path) == [(t.first / 25, t.last / 25, t.words) for t in texts]
+
+
+def test_an_end_is_cut_off_for_moving_but_not_for_being_dim():
+    def patch(*texts):
+        image = next(frames(texts, 1, scenery(pan_px=0)))
+        return cv2.cvtColor(image[300:340], cv2.COLOR_BGR2GRAY)
+
+    def beside(x):
+        return Text("someone", 0, 1, at=(x, 0.92), opacity=0.4, outline=0)
+
+    line, layout = Text("Here it comes", 0, 1), Layout(slice(8, 30), slice(245, 490))
+    passed = measure_ends(patch(beside(0.69)), patch(beside(0.7), line), patch(beside(0.8), line), layout)
+    stayed = measure_ends(patch(beside(0.7)), patch(beside(0.7), line), patch(beside(0.7), line), layout)
+    assert passed.stop == pytest.approx(395, abs=5) and stayed == layout.columns
+
+
 def test_recall_floor_on_a_longer_clip(clip, cues_of):
     dice = np.random.default_rng(1)
     words = ["harbour", "nobody", "the", "winter", "leaves", "again", "quiet", "your", "letter", "42"]
@@ -171,6 +195,18 @@ def test_a_shot_for_each_view_and_none_for_a_caption(clip):
         (40, 75),
         (75, 120),
     ]
+
+
+@pytest.mark.parametrize("contrast", [1, 0.5, 0.35], ids=["ordinary", "as flat as PQ", "dim"])
+def test_an_unbroken_pan_is_one_shot_at_any_contrast(contrast):
+    noise = np.random.default_rng(0).normal(size=(360, 800))
+    view = cv2.GaussianBlur(noise, (0, 0), 12)
+    view = (110 + 45 * contrast * view / view.std()).clip(0, 255).astype(np.uint8)
+    tracker, shots, no_colour = ShotTracker(), set(), np.full((9, 16), 128, np.uint8)
+    for n in range(150):
+        planes = [view[:, n : n + 640], no_colour, no_colour]
+        shots.update(tracker.feed(Frame(n / 25, (n + 1) / 25, planes, np.eye(3, 4, dtype=np.float32))))
+    assert len(shots) == 1
 
 
 @given(st.integers(2, 90), st.integers(2, 70), st.integers(0, 10_000))
