@@ -204,12 +204,13 @@ class CaptionTracker:
             for caption in self._detector.detect(frame.bgr(size), threshold=SHORT_HINT * threshold)
         ]
         lines = join_pieces([(box, score) for box, score in found if score >= HINT * threshold])
-        lines = [(without_movers(box, frame.size, self._history), score) for box, score in lines]
         for track in list(present):
             if not track.announced and track.was_learnt_early(frame):
                 self._drop(track, present)
         matches: dict[Track, tuple[Box, float]] = {}
-        for box, score in sorted(lines, key=lambda line: -line[1]):
+        for whole, score in sorted(lines, key=lambda line: -line[1]):
+            is_settled = any(track.legible for track in _overlapping(whole, present))
+            box = whole if is_settled else without_movers(whole, frame.size, self._history)
             if not self._regions.admit(box, frame.size):
                 continue
             owners = self._owners(box, present) or self._begin(frame, box, present)
