@@ -17,7 +17,7 @@ from edgekit.errors import MissingExtraError, ModelError
 from edgekit.pictures import require_bgr
 from edgekit.reading.dictionary import load_dictionary
 from edgekit.reading.words import Glyph, is_credible, spell
-from edgekit.sources.frames import resized
+from edgekit.scaling import resized
 
 SHIPPED_RECOGNISER = "PP-OCRv6_rec_small.onnx"
 HEIGHT_PX, STEP_PX = 48, 8

@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from edgekit.sources.frames import resized
+from edgekit.scaling import resized
 
 GATE_PIXELS = 300_000
 UNHURRIED_S = 0.6

@@ -4,7 +4,8 @@ import cv2
 import numpy as np
 
 from edgekit.boxes import Box, cut, is_vertical, thickness, widened
-from edgekit.sources.frames import Size, resized
+from edgekit.scaling import resized
+from edgekit.sources.frames import Size
 from edgekit.tracking.edges import Layout
 
 PATCH_HEIGHT_PX = 44

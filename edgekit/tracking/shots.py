@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from edgekit.sources.frames import Frame, resized
+from edgekit.scaling import resized
+from edgekit.sources.frames import Frame
 
 CUT = 0.4
 """Unrelated pictures are about 0.9 apart."""
