@@ -23,9 +23,10 @@ def command(data: Data = None, as_json: Json = False) -> None:
         "Size": f"{status.size_bytes / 1e6:,.1f} of {status.max_bytes / 1e6:,.0f} MB,"
         f" with {status.free_bytes / 1e6:,.0f} MB free on the disk",
         "Writer": "running" if status.running else "not running",
-        "Paused": status.paused,
+        "Paused" if status.running else "Ended paused": status.paused,
         "Lost": status.lost and f"{status.lost:,} records, while writes were paused",
         "Dropped": status.dropped_unsynced and f"{status.dropped_unsynced:,} unsynced records, at the cap",
+        "Damaged": status.damaged and "yes; `edgekit run` salvages it",
         "Repaired": status.salvaged,
         "Server": status.server or "never synced",
         "Backlog": f"{status.backlog:,} records",

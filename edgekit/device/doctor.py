@@ -139,6 +139,8 @@ class Doctor:
             status = status_of(store)
         if status.paused:
             yield Finding("fail", f"writes are paused: {status.paused}", "free space, sync, or raise max_mb")
+        elif status.damaged:
+            yield Finding("fail", f"the store in {status.folder} is damaged", "`edgekit run` salvages it")
         else:
             yield Finding("ok", f"{status.records:,} records in {status.folder}")
 

@@ -3,13 +3,13 @@
 import shutil
 import sqlite3
 import tempfile
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 
 import msgspec
 
 from edgekit.store.config import MODELS_FOLDER, SERVER_FILE_NAME
-from edgekit.store.database import FILE_NAME, StoreDamagedError, StoreError, explained
+from edgekit.store.database import FILE_NAME, StoreDamagedError, StoreError, connect_for_reading, explained
 from edgekit.store.notes import CHECK_NAME, LOCK_NAME, WriterNote, read_note
 from edgekit.store.style_model import flush_to_disk
 
@@ -32,7 +32,8 @@ def back_up(folder: Path, target: Path) -> list[str]:
                 except StoreDamagedError as error:
                     if name == SERVER_FILE_NAME:
                         raise StoreError(f"{folder / name}: damaged; restore an earlier backup") from error
-                    (folder / CHECK_NAME).touch()
+                    with suppress(OSError):  # the disk may be read-only
+                        (folder / CHECK_NAME).touch()
                     raise
             parts = list(names)
             if (folder / MODELS_FOLDER).is_dir():
@@ -56,9 +57,13 @@ def back_up(folder: Path, target: Path) -> list[str]:
 
 
 def _copy_database(source: Path, copy: Path, target: Path) -> None:
-    with explained(source), closing(sqlite3.connect(source, timeout=30)) as original:
-        original.execute("PRAGMA query_only = ON")
+    written_ns = source.stat().st_mtime_ns
+    with explained(source), closing(connect_for_reading(source)) as original:
         if (verdict := original.execute("PRAGMA quick_check(1)").fetchone()[0]) != "ok":
             raise sqlite3.DatabaseError(f"malformed: {' '.join(verdict.split())}")
         with explained(target), closing(sqlite3.connect(copy)) as copied:
             original.backup(copied)
+        # On a full disk it is read without the log, and so without a lock against a writer that begins.
+        has_log = original.execute("PRAGMA journal_mode").fetchone() == ("wal",)
+        if not has_log and source.stat().st_mtime_ns != written_ns:
+            raise StoreError(f"{source}: it changed while it was being copied; try again")

@@ -6,6 +6,7 @@ from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
 from edgekit.errors import EdgekitError
+from edgekit.store.config import MODELS_FOLDER
 
 FILE_NAME = "store.db"
 APPLICATION_ID = int.from_bytes(b"EKst", "big")
@@ -104,18 +105,26 @@ def explained(path: Path) -> Iterator[None]:
 def open_for_reading(path: Path) -> sqlite3.Connection:
     """Opens the store without changing it. A store that does not exist yet reads as an empty one."""
     if path.exists():
-        log = Path(f"{path}-wal")
-        try:
-            # Only a connection that may write tidies away the log files that opening it makes.
-            connection = _open_existing(path, "mode=ro" if log.exists() else "mode=rw")
-        except sqlite3.OperationalError:
-            # A full or read-only disk has no room for the log's index. Without a log, none is needed.
-            if log.exists() and log.stat().st_size:
-                raise
-            connection = _open_existing(path, "immutable=1")
-        if connection:
-            return connection
+        with ExitStack() as undo:
+            connection = undo.enter_context(closing(connect_for_reading(path)))
+            if _format_of(connection, path):
+                undo.pop_all()
+                return connection
     return _empty_store()
+
+
+def connect_for_reading(path: Path) -> sqlite3.Connection:
+    """Opens an existing SQLite file, whatever it holds, also on a full or read-only disk."""
+    _refuse_emptied(path)
+    log = Path(f"{path}-wal")
+    try:
+        # Only a connection that may write tidies away the log files that opening it makes.
+        return _open_existing(path, "mode=ro" if log.exists() else "mode=rw")
+    except sqlite3.OperationalError:
+        # Such a disk has no room for the log's index. Without a log, none is needed.
+        if log.exists() and log.stat().st_size:
+            raise
+        return _open_existing(path, "immutable=1")
 
 
 def is_sound(connection: sqlite3.Connection) -> bool:
@@ -128,6 +137,7 @@ def is_sound(connection: sqlite3.Connection) -> bool:
 
 def open_for_writing(path: Path) -> sqlite3.Connection:
     """Opens or creates the store. The caller holds the writer's lock."""
+    _refuse_emptied(path)
     connection = _connect(path.resolve().as_uri())
     try:
         version = _format_of(connection, path)
@@ -152,14 +162,23 @@ def transaction(connection: sqlite3.Connection, mode: str = "IMMEDIATE") -> Iter
         yield
 
 
-def _open_existing(path: Path, option: str) -> sqlite3.Connection | None:
+def _open_existing(path: Path, option: str) -> sqlite3.Connection:
     with ExitStack() as undo:
         connection = undo.enter_context(closing(_connect(f"{path.resolve().as_uri()}?{option}")))
         connection.execute("PRAGMA query_only = ON")
-        if not _format_of(connection, path):
-            return None
+        connection.execute("PRAGMA schema_version").fetchall()  # SQLite opens the log at the first read
         undo.pop_all()
     return connection
+
+
+def _refuse_emptied(path: Path) -> None:
+    """SQLite would take an empty file for a new database, and delete the log beside it.
+
+    A store copies its style model only after its database has been written.
+    """
+    was_used = path.name == FILE_NAME and path.exists() and path.with_name(MODELS_FOLDER).exists()
+    if was_used and not path.stat().st_size:
+        raise sqlite3.DatabaseError("malformed: the file is empty")
 
 
 def _empty_store() -> sqlite3.Connection:

@@ -6,6 +6,7 @@ from edgekit.records import KIND_NUMBERS, format_utc
 from edgekit.store.cap import free_bytes, size_of
 from edgekit.store.config import StorageConfig
 from edgekit.store.notes import (
+    CHECK_NAME,
     LOCK_NAME,
     SYNC_NAME,
     Checkpoint,
@@ -31,6 +32,8 @@ class Status(msgspec.Struct, frozen=True, kw_only=True):
     lost: int
     """Live records that came while writes were paused and memory was full."""
     dropped_unsynced: int
+    damaged: bool
+    """A reader has met damage, which the writer has yet to salvage."""
     salvaged: str | None
     """The report of the latest repair."""
     server: str | None
@@ -53,6 +56,9 @@ def status_of(store: Store) -> Status:
     writer, sync = read_note(folder / LOCK_NAME, WriterNote), read_note(folder / SYNC_NAME, SyncNote)
     with store.snapshot():
         kinds, backlog = store.counts(), backlog_of(store, sync.checkpoint)
+    running, free = writer_is_running(folder), free_bytes(folder)
+    # A new store on a full disk has no room even for the note that says so.
+    unsaid = f"{folder}: the disk is full; free some space" if running and not (writer.pid or free) else None
     return Status(
         folder=str(folder),
         records=sum(kinds.values()),
@@ -60,11 +66,12 @@ def status_of(store: Store) -> Status:
         style_model=store.style_identity(),
         size_bytes=size_of(folder),
         max_bytes=(writer.max_mb or StorageConfig().max_mb) * 1_000_000,
-        free_bytes=free_bytes(folder),
-        running=writer_is_running(folder),
-        paused=writer.paused,
+        free_bytes=free,
+        running=running,
+        paused=writer.paused or unsaid,
         lost=store.fact("lost") or 0,
         dropped_unsynced=store.fact("dropped_unsynced") or 0,
+        damaged=(folder / CHECK_NAME).exists(),
         salvaged=store.fact("salvaged"),
         server=sync.server,
         backlog=backlog + len(sync.refused),

@@ -1,4 +1,5 @@
 import json
+import shutil
 
 import pytest
 
@@ -65,3 +66,28 @@ def test_a_backup_beside_a_writer_is_a_whole_store(edgekit, tmp_path):
     (folder / "store.db").write_bytes(b"noise" * 999)
     assert "damaged" in edgekit("backup", tmp_path / "second", "--data", folder, status=1).stderr
     assert not (tmp_path / "second").exists()
+
+
+def test_damage_that_a_reader_met_shows_until_it_is_salvaged(edgekit, tmp_path):
+    fill(tmp_path, 3)
+    (tmp_path / "check-wanted").touch()
+    assert "Damaged" in edgekit("status", "--data", tmp_path).stdout
+    assert "damaged" in edgekit("doctor", "--only", "store", "--data", tmp_path, status=1).stdout
+    Writer(tmp_path).close()
+    assert "Damaged" not in edgekit("status", "--data", tmp_path).stdout
+
+
+@pytest.mark.parametrize("with_log", [False, True])
+def test_an_emptied_database_is_reported_and_its_log_is_salvaged(edgekit, tmp_path, with_log):
+    folder, notices = tmp_path / "crashed", []
+    with open_writer(tmp_path / "store") as writer:
+        record_id = writer.watch_live("hdmi", 0.0).add("caption", text="only in the log so far")
+        writer.flush()
+        shutil.copytree(tmp_path / "store", folder)
+    (folder / "store.db").write_bytes(b"")
+    if not with_log:
+        (folder / "store.db-wal").unlink()
+    assert "damaged" in edgekit("list", "--data", folder, status=1).stderr
+    Writer(folder, on_notice=notices.append).close()
+    assert "found damaged" in notices[0]
+    assert [record.id for record in stored(folder)] == [record_id] * with_log

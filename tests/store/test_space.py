@@ -7,12 +7,14 @@ import sys
 import time
 from contextlib import ExitStack
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from unittest.mock import patch
 
 import pytest
 
 from edgekit.records import Filter
 from edgekit.store import StorageConfig, Store, StoreFullError, Writer, backlog, cap, claim, keeper
+from edgekit.store.backup import back_up
 from edgekit.store.notes import Checkpoint, SyncNote, write_sync_note
 from edgekit.store.status import status_of
 from tests.store.helpers import (
@@ -253,6 +255,15 @@ def pause_and_recover(disk):
     assert len(stored(folder, Filter(text="line"))) == status(folder).records == 305
 
 
+def back_up_from_it(disk):
+    ids = fill(disk / "store", 5)
+    fill_disk(disk)
+    with TemporaryDirectory() as elsewhere:
+        back_up(disk / "store", copy := Path(elsewhere))
+        assert [record.id for record in stored(copy)] == ids
+        assert is_intact(copy)
+
+
 def start_once_there_is_room(disk):
     """With a store that has been used, and then with none. The stream's port is closed."""
     ids = fill(disk / "used", 5)
@@ -264,7 +275,7 @@ def start_once_there_is_room(disk):
         with subprocess.Popen([*command, rtsp_url(unused_port())], stderr=subprocess.PIPE, text=True) as run:
             try:
                 assert "writes are paused" in run.stderr.readline()
-                assert folder.name == "new" or (status(folder).running and status(folder).paused)
+                assert status(folder).running and "disk is full" in status(folder).paused
                 (disk / "hog").unlink()
                 assert any("trying again" in line for line in run.stderr)
                 assert not status(folder).paused
@@ -358,6 +369,7 @@ def fit_a_disk_that_is_smaller_than_the_cap(disk):
     "scenario",
     [
         pause_and_recover,
+        back_up_from_it,
         start_once_there_is_room,
         salvage_once_there_is_room,
         salvage_at_the_start_only_when_there_is_more_room,
