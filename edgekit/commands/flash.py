@@ -63,13 +63,12 @@ def command(
         *(hostname, user, ssh_keys or [], wifi, wifi_password, country, camera, source),
         *(server, token, ca_file, allow_http, config_file),
     )
-    if not trust and (key_file := signing.default_key_path()).exists():
-        trust = signing.public_key(signing.load_key(key_file))
+    trusted = [trust.lower()] if trust else signing.own_keys()
     try:
-        flasher = Flasher(bundle, choices, [trust.lower()] if trust else None)
+        flasher = Flasher(bundle, choices, trusted or None)
     except signing.UntrustedError as error:
         raise EdgekitError(f"{error}; if you know whose it is, give that key with --trust") from error
-    if not trust:
+    if not trusted:
         tell(f"You have no signing key here. The device will trust {signing.read_seal(bundle).key}")
 
     def approve(plan: "Plan") -> bool:

@@ -23,22 +23,24 @@ def command(
 
     Example: sudo edgekit update pi5.bundle
     """
+    from edgekit.device import signing
     from edgekit.device.layout import Layout
-    from edgekit.device.signing import verify
     from edgekit.device.updating import Updater
 
     if check and not bundle:
         raise typer.BadParameter("it needs a FILE", param_hint="--check")
-    if bundle and not Layout.of_this_program():
-        verify(bundle, None)  # that it is damaged is worth knowing anywhere
-    updater = Updater(Layout.required(), tell, trial_s=trial_s)
+    layout = Layout.of_this_program()
     if bundle and check:
-        release = updater.check(bundle).release
+        trusted = signing.read_trusted_keys(layout.trusted_keys) if layout else signing.own_keys()
+        release = signing.verify(bundle, trusted).release
         if as_json:
             print_json({"release": release})
         else:
             print(f"{bundle}: {release}, with a trusted signature")
         return
+    if bundle and not layout:
+        signing.verify(bundle, None)  # that it is damaged is worth knowing anywhere
+    updater = Updater(Layout.required(), tell, trial_s=trial_s)
     with updater.locked():
         if recover:
             return

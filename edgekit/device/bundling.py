@@ -143,6 +143,8 @@ def _tree(folder: Path, prefix: str) -> Files:
 
 
 def _own_model(path: Path) -> tuple[str, str, dict[str, bytes]]:
+    if not path.exists():
+        raise DeviceError(f"{path}: no such model; give its folder, or one of its files")
     card_path = path if path.suffix == ".json" else (path if path.is_dir() else path.parent) / CARD_NAME
     card = read_card(card_path)
     model = find_model(card.task, card_path)

@@ -1,5 +1,7 @@
 """A FAT partition inside a file, through mtools: it needs no mount, and so no root."""
 
+import errno
+import mmap
 import os
 import shutil
 import subprocess
@@ -30,6 +32,15 @@ class Fat:
             self._run("mcopy", "-o", content.resolve(), f"::{name}")
         self.written.append(name)
 
+    def wipe(self, name: str) -> None:
+        """Zeroes a file that `write` made, if it is there. Deleting it would leave its bytes in the image."""
+        listing = self._run("mdir", "-a", "-b", f"::{name.rpartition('/')[0]}").decode(errors="replace")
+        if f"::/{name}" not in listing.splitlines() or not (content := self.read(name)):
+            return
+        with self._image.open("r+b") as file, mmap.mmap(file.fileno(), 0) as image:
+            if (start := image.find(content, self._offset_bytes)) >= 0:
+                image[start : start + len(content)] = bytes(len(content))
+
     def make_empty_folder(self, name: str) -> None:
         if f"{name}/" in self.names:
             self._run("mdeltree", f"::{name}")
@@ -55,6 +66,8 @@ class Fat:
                 "the bundle does not fit on the boot partition;"
                 " make it with --python for this image alone: 3.11 for Bookworm, 3.13 for Trixie"
             )
+        if "No space left on device" in said:
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
         if done.returncode and (said or program != "mdir"):  # mdir fails silently on an empty folder
             raise DeviceError(f"the image's boot partition cannot be used ({said[:200]}); download it again")
         return done.stdout

@@ -1,5 +1,6 @@
 """Turns a stock image and a bundle into a card, an image file, or a Jetson's root file system."""
 
+import errno
 import json
 import tempfile
 from collections.abc import Callable, Collection
@@ -76,15 +77,8 @@ class Flasher:
             return self._flash_tree(image, target, approve)
         with open_image(image) as source, tempfile.TemporaryDirectory(prefix="edgekit-") as scratch:
             is_card, erases = target.is_block_device(), self._check_target(source, target)
-            source.save_front(front := Path(scratch, "front.img"))
-            boot = Fat(front, source.table.boot_start)
-            files = self._files(pi.FOLDER, "hook.sh")
-            first_boot = pi.prepare(
-                boot, files, self._settings, self._config_txt, self._scripts["firstrun.sh"]
-            )
-            if front.stat().st_size != source.table.boot_end:
-                raise DeviceError(f"{image}: its boot file system is larger than its partition")
-            if not approve(self._plan(target, erases, first_boot, boot.written)):
+            first_boot, written = self._prepare_front(source, front := Path(scratch, "front.img"))
+            if not approve(self._plan(target, erases, first_boot, written)):
                 return False
             if is_card:
                 with drives.open_card(target) as card:
@@ -97,6 +91,26 @@ class Flasher:
                         _write(source, front, file, target, progress)
                     partial.replace(target.resolve())
         return True
+
+    def _prepare_front(self, source: Image, front: Path) -> tuple[str, list[str]]:
+        """Returns how first boot will start, and the names of the files that were written."""
+        files = self._files(pi.FOLDER, "hook.sh")
+        try:
+            source.save_front(front)
+            boot = Fat(front, source.table.boot_start)
+            first_boot = pi.prepare(
+                boot, files, self._settings, self._config_txt, self._scripts["firstrun.sh"]
+            )
+        except OSError as error:
+            if error.errno != errno.ENOSPC:
+                raise
+            raise DeviceError(
+                f"{tempfile.gettempdir()}: no room to prepare the boot partition, which takes up to"
+                f" {source.table.boot_end / 1e6:,.0f} MB; free some space, or set TMPDIR to another folder"
+            ) from error
+        if front.stat().st_size != source.table.boot_end:
+            raise DeviceError(f"{source.path}: its boot file system is larger than its partition")
+        return first_boot, boot.written
 
     def _check_target(self, source: Image, target: Path) -> str | None:
         inputs = [source.path, self._bundle]
@@ -164,4 +178,5 @@ def _write(source: Image, front: Path, file: IO[bytes], target: Path, progress: 
             if not reads_back(file, written, advance, is_card=is_card):
                 raise DeviceError(f"{target}: it reads back wrong, so it is failing or fake; use another")
     except OSError as error:
-        raise DeviceError(f"{target}: {error.strerror}; the image on it is not whole") from error
+        outcome = "the image on it is not whole" if is_card else "nothing was written"
+        raise DeviceError(f"{target}: {error.strerror}; {outcome}") from error

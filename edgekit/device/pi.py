@@ -40,6 +40,8 @@ def prepare(
     words = boot.read("cmdline.txt").decode("utf-8-sig", "surrogateescape").split()
     if settings.wifi and not settings.country and not any(word.startswith(_COUNTRY) for word in words):
         raise DeviceError("a Pi keeps its Wi-Fi off until it knows the country; add --country, such as GB")
+    if "edgekit/" in boot.names:  # prepared before, with another device's token
+        boot.wipe("edgekit/settings.json")
     boot.make_empty_folder("edgekit")
     for name, content in files.items():
         boot.write(f"edgekit/{name}", content)

@@ -46,6 +46,11 @@ def public_key(key: Ed25519PrivateKey) -> str:
     return key.public_key().public_bytes_raw().hex()
 
 
+def own_keys() -> list[str]:
+    """The owner's public key, if one has been made on this computer."""
+    return [public_key(load_key(path))] if (path := default_key_path()).exists() else []
+
+
 def blank_seal(key: Ed25519PrivateKey) -> bytes:
     """The archive's comment, with room for the signature."""
     return f"edgekit-bundle {FORMAT} {public_key(key)} {'0' * SIGNATURE_DIGITS}".encode()

@@ -1,5 +1,7 @@
 """Fetches the wheels for another machine and Python, with pip and from wherever pip is configured to look."""
 
+import errno
+import os
 import re
 import subprocess
 import sys
@@ -94,6 +96,10 @@ class Target:
             *(f"--dest={folder}", *sorted(map(str, requirements))),
         ]
         done = subprocess.run(command, capture_output=True, text=True, errors="replace", check=False)
+        if done.returncode and os.strerror(errno.ENOSPC) in " ".join(done.stderr.split()):
+            raise DeviceError(
+                f"no room for the wheels in {scratch.parent} or {tempfile.gettempdir()}; free some space"
+            )
         if done.returncode:
             said = re.findall(r"^ERROR: (.{1,300})", done.stderr, re.MULTILINE) or [
                 done.stderr[-300:].strip()

@@ -99,6 +99,14 @@ def test_an_own_model_becomes_the_devices_default(tmp_path):
     files = own_files(load_board("pi4"), [folder / "net.int8.onnx"])
     for name in ("default", "comics"):
         assert json.loads(files[f"edgekit/models/style/{name}/card.json"]) == card
+    with pytest.raises(DeviceError, match="mistyped: no such model"):
+        own_files(load_board("pi4"), [folder / "mistyped"])
+
+
+def test_the_owners_computer_checks_a_bundle_against_the_owners_key(edgekit, index, tiny, tmp_path):
+    edgekit("bundle", "--board", "pi-zero2w", "--python", "3.11", "-o", own := tmp_path / "own.bundle")
+    assert "trusted signature" in edgekit("update", "--check", own).stdout
+    assert "not trusted" in edgekit("update", "--check", tiny, status=1).stderr
 
 
 @pytest.mark.parametrize("name", ["pi-zero2w", "pi4", "pi5", "jetson-orin"])

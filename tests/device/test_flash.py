@@ -4,6 +4,7 @@ import json
 import lzma
 import os
 import subprocess
+import sys
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -183,6 +184,35 @@ def test_unusable_images_and_targets_are_explained_and_leave_nothing(stock, bund
         with pytest.raises(DeviceError, match=cause):
             flash(image, bundle, target)
     assert {path.name for path in tmp_path.iterdir()} == {image.name, "broken.img", "link"}
+
+
+def test_an_image_that_is_flashed_again_loses_the_first_devices_token(stock, bundle, tmp_path):
+    first = flash(stock(), bundle, server="https://fleet.invalid", token="ek_first")
+    assert b"ek_first" in first.read_bytes()
+    assert b"ek_first" not in flash(first, bundle, tmp_path / "second.img").read_bytes()
+
+
+def test_a_full_temporary_folder_is_not_blamed_on_the_image(stock, bundle, tmp_path, needs):
+    needs("unshare")
+    if subprocess.run(["unshare", "-Urm", "true"]).returncode:
+        pytest.skip("needs user namespaces, to mount a small disk")
+    (small := tmp_path / "small").mkdir()
+    shell = 'mount -t tmpfs -o size=9m none "$0" && TMPDIR="$0" "$@"'
+    command = [
+        sys.executable,
+        "-m",
+        "edgekit",
+        "flash",
+        stock(),
+        "--bundle",
+        bundle,
+        "--to",
+        tmp_path / "a.img",
+    ]
+    done = subprocess.run(
+        ["unshare", "-Urm", "sh", "-c", shell, small, *command], capture_output=True, text=True
+    )
+    assert done.returncode == 1 and "set TMPDIR" in done.stderr
 
 
 def test_a_write_that_reads_back_wrong_is_reported(stock, bundle, monkeypatch):
