@@ -20,7 +20,7 @@ from edgekit_export.style.net import PREPARATION, CodeNet, StyleNet
 
 TOLERANCE_LEVELS = 10.0
 """For the worst check, as a root mean square over the bytes. Codes of two styles differ by about 35 levels,
-and a sound int8 net differs from its float one by 2 or 3, and by 6 or 7 on a smooth picture."""
+and a sound int8 net differs from its float one by 1 or 2, and by 9 on one picture in a hundred."""
 TEMPERATURE = 0.1
 _CHECKS = 16
 
@@ -70,7 +70,7 @@ def export_net(
         TOLERANCE_LEVELS,
         # White balance, the first layer, colour and the pooled statistics need more than 8 bits.
         quantize=lambda node: node.op_type == "Conv" and not re.search(r"palette|stages\.0\.0", node.name),
-        quantize_weights=lambda node: node.op_type == "Gemm" or "palette.0" not in node.name,
+        quantize_weights=lambda node: not re.search(r"palette\.0|stages\.0\.0", node.name),
         percentile=100,
     )
     preparation = msgspec.to_builtins(PREPARATION)
