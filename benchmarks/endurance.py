@@ -36,7 +36,7 @@ def main() -> None:
             print_table(header, [tally])
         else:
             hours, totals = soak(Path(scratch), options.hours)
-            print_table(("After hour", "Resident MiB", "Open files", "Threads"), hours)
+            print_table(("After hour", "Resident MiB", "Of which its own", "Open files", "Threads"), hours)
             print_table(list(totals), [list(totals.values())])
 
 

@@ -75,9 +75,9 @@ class _Meter:
         if self.frames * FRAME_S % 3600 == 0:
             status = dict(line.split(":", 1) for line in Path("/proc/self/status").read_text().splitlines())
             files = len(list(Path("/proc/self/fd").iterdir()))
-            self.rows.append(
-                (len(self.rows) + 1, int(status["VmRSS"].split()[0]) / 1024, files, int(status["Threads"]))
-            )
+            # The rest of what is resident is libraries' code, which the kernel drops as it likes.
+            memory_mib = [int(status[name].split()[0]) / 1024 for name in ("VmRSS", "RssAnon")]
+            self.rows.append((len(self.rows) + 1, *memory_mib, files, int(status["Threads"])))
             print(*self.rows[-1], file=sys.stderr)
             if len(self.rows) == self.hours:
                 self.stop.set()
