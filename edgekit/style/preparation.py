@@ -47,6 +47,9 @@ def trim(image: np.ndarray) -> np.ndarray:
     left, top, wide, tall = cv2.boundingRect(~cv2.inRange(steps, (0,) * 3, (_BLANK_STEP,) * 3))
     if max(wide, tall) < max(small.shape[:2]) / _MAX_ZOOM or min(wide, tall) < 4:
         return image
+    # What runs off three sides is a scene, and the blank part is its sky or wall, whose edge may be faint.
+    if sum([left > 0, top > 0, left + wide < small.shape[1], top + tall < small.shape[0]]) < 2:
+        return image
     # The gradient reaches one pixel past the ink.
     x0, x1 = left + (left > 0), left + wide - (left + wide < small.shape[1])
     y0, y1 = top + (top > 0), top + tall - (top + tall < small.shape[0])

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 from edgekit import StyleEncoder
 from edgekit.errors import InputError
+from edgekit.sources.demo import landscape
 from edgekit.style.preparation import fill_square, trim
 from edgekit_export.style.scores import score
 from tests.style.drawings import LOOKS, STYLES, caption, drawing, photographed
@@ -57,6 +58,14 @@ def test_colour_stays_in_its_own_bytes(encoder):
     split, first, second = 48 - encoder.colour_bytes, encoder.encode(picture), encoder.encode(grey)
     assert distance(first[:split], second[:split]) < 15
     assert distance(first[split:], second[split:]) > 60
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_faint_noise_in_a_sky_hardly_matters(encoder, seed):
+    view = landscape((640, 360), seed)
+    noisy = cv2.add(view, np.random.default_rng(0).integers(0, 3, view.shape, np.uint8))
+    assert trim(view).shape == trim(noisy).shape == view.shape
+    assert np.linalg.norm(np.subtract(list(encoder.encode(view)), list(encoder.encode(noisy)))) < 25
 
 
 def test_size_margins_and_transparency_hardly_matter(encoder, tmp_path):
