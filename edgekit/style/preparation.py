@@ -33,6 +33,11 @@ def fit_long_side(image: np.ndarray, side_px: int) -> np.ndarray:
     return resize(image, width, height)
 
 
+def _is_even(margins: list[np.ndarray]) -> bool:
+    pixels = np.concatenate([margin.reshape(-1, 3) for margin in margins])
+    return bool(len(pixels) and np.ptp(pixels, axis=0).max() <= _BLANK_STEP)
+
+
 def trim(image: np.ndarray) -> np.ndarray:
     """Cuts off blank margins, so that a drawing has one code however much paper is around it.
 
@@ -47,8 +52,9 @@ def trim(image: np.ndarray) -> np.ndarray:
     left, top, wide, tall = cv2.boundingRect(~cv2.inRange(steps, (0,) * 3, (_BLANK_STEP,) * 3))
     if max(wide, tall) < max(small.shape[:2]) / _MAX_ZOOM or min(wide, tall) < 4:
         return image
-    # What runs off three sides is a scene, and the blank part is its sky or wall, whose edge may be faint.
-    if sum([left > 0, top > 0, left + wide < small.shape[1], top + tall < small.shape[0]]) < 2:
+    # Beside what runs from edge to edge, a shaded blank is a sky or a wall. Noise would decide where it ends.
+    margins = [small[:top], small[top + tall :], small[:, :left], small[:, left + wide :]]
+    if (wide == small.shape[1] or tall == small.shape[0]) and not _is_even(margins):
         return image
     # The gradient reaches one pixel past the ink.
     x0, x1 = left + (left > 0), left + wide - (left + wide < small.shape[1])
