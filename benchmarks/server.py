@@ -315,10 +315,10 @@ def main() -> None:
     arguments = parser.parse_args()
     with ExitStack() as stack:
         folder, postgres = Path(stack.enter_context(tempfile.TemporaryDirectory())), None
+        if arguments.postgres and not (programs := find_postgres()):
+            print("PostgreSQL is left out: it needs postgres, with pgvector, on PATH.")
+            arguments.postgres = []
         if arguments.postgres:
-            programs = find_postgres() or sys.exit(
-                "needs postgres, with pgvector, on PATH; or a bare --postgres"
-            )
             postgres = stack.enter_context(Postgres(programs, "shared_buffers=2GB", "max_wal_size=4GB"))
         if "wire" in arguments.parts:
             measure_wire()
