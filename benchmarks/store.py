@@ -13,6 +13,7 @@ from pathlib import Path
 from benchmarks.fleet import Maker
 from benchmarks.inputs import fill
 from benchmarks.measure import print_table
+from edgekit.pipeline.models import CROP_BYTES, THUMBNAIL_BYTES
 from edgekit.server.database import open_database
 from edgekit.store import Watch, Writer
 from edgekit.sync.config import SyncConfig
@@ -20,13 +21,8 @@ from edgekit.sync.sender import Sender
 from tests.server.harness import Running, serve_command
 from tests.store.helpers import HandClock, jpeg
 
-THUMBNAIL_BYTES = 7500
-# Shots, captions and a crop's bytes. The sizes are the pipeline's means on real frames and real subtitles.
-HOURS = {
-    "A still scene": (1, 1, 3500),
-    "Television": (900, 1500, 3500),
-    "Television, every caption a long subtitle": (900, 1500, 6500),
-}
+# Shots and captions. Each has as large a picture as the pipeline ever stores.
+HOURS = {"A still scene": (1, 1), "Television": (900, 1500)}
 _TICKS_PER_S = 10
 _WRITE_BACK_S = 30  # the kernel's default for dirty pages
 
@@ -35,7 +31,7 @@ def written_bytes() -> int:
     return int(Path("/proc/self/io").read_text().split("\nwrite_bytes:")[1].split()[0])
 
 
-def one_hour(folder: Path, shots: int, captions: int, crop_bytes: int, config: SyncConfig) -> list[float]:
+def one_hour(folder: Path, shots: int, captions: int, config: SyncConfig) -> list[float]:
     """Megabytes that the kernel counts for an hour on a simulated clock, with sync on; and with closing,
     which moves what is left in the log into the database."""
     fill(folder, 30_000)  # a store that has been in use has deep trees
@@ -46,7 +42,7 @@ def one_hour(folder: Path, shots: int, captions: int, crop_bytes: int, config: S
         heapq.heappush(events, (time_s, maker.dice.random(), action))
 
     def begin(watch: Watch, kind: str, length_s: float) -> None:
-        picture = jpeg(clock.now_s, crop_bytes if kind == "caption" else THUMBNAIL_BYTES)
+        picture = jpeg(clock.now_s, CROP_BYTES if kind == "caption" else THUMBNAIL_BYTES)
         record_id = watch.add(
             kind, clock.now_s, code=maker.codes(1)[0], box=(9, 600, 400, 40), picture=picture
         )
