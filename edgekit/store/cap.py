@@ -35,6 +35,11 @@ def free_bytes(folder: Path) -> int:
     return shutil.disk_usage(existing).free
 
 
+def disk_is_full(folder: Path) -> str:
+    """The reason for a pause, where SQLite has given none."""
+    return f"{folder}: the disk is full; free some space"
+
+
 class Cap:
     def __init__(
         self, folder: Path, config: StorageConfig, tables: Tables, grace: Grace, notify: Callable[[str], None]

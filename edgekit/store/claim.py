@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TypeVar
 
-from edgekit.store.cap import free_bytes
+from edgekit.store.cap import disk_is_full, free_bytes
 from edgekit.store.config import StorageConfig
 from edgekit.store.database import FILE_NAME, StoreDamagedError, StoreFullError, explained, open_for_reading
 from edgekit.store.notes import WriterLock, WriterNote
@@ -60,7 +60,7 @@ class Claim:
             except OSError as error:
                 if error.errno not in (errno.ENOSPC, errno.EDQUOT):
                     raise
-                reason = f"{self._folder}: the disk is full; free some space"
+                reason = disk_is_full(self._folder)
             else:
                 self.set_paused(None)
                 return result
@@ -75,10 +75,9 @@ class Claim:
 
     def _take_lock(self) -> WriterLock:
         self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        with suppress(StoreDamagedError, StoreFullError), explained(self._folder / FILE_NAME):
-            open_for_reading(
-                self._folder / FILE_NAME
-            ).close()  # refuses a newer store before any file is made
+        path = self._folder / FILE_NAME
+        with suppress(StoreDamagedError, StoreFullError), explained(path):
+            open_for_reading(path).close()  # refuses a newer store before any file is made
         return WriterLock(self._folder)
 
     def _post_note(self) -> None:

@@ -145,10 +145,12 @@ class Store:
                 "SELECT id FROM models WHERE identity = ?", [model or self.style_identity()]
             )
             # Blocks know each record's kind; any other condition needs the rows.
-            whole = wholly_wanted(self._connection, wanted)
-            before = self.numbers(wanted, below=whole.start * blocks.BLOCK_RECORDS)
-            chosen = np.append(before, self.numbers(wanted, above=whole.stop * blocks.BLOCK_RECORDS - 1))
-            occupied = [block for block in blocks.occupied(self._connection) if block in whole]
+            if whole := wholly_wanted(self._connection, wanted):
+                before = self.numbers(wanted, below=whole.start * blocks.BLOCK_RECORDS)
+                chosen = np.append(before, self.numbers(wanted, above=whole.stop * blocks.BLOCK_RECORDS - 1))
+                occupied = [block for block in blocks.occupied(self._connection) if block in whole]
+            else:
+                chosen, occupied = self.numbers(wanted), []
             occupied = sorted([*occupied, *np.unique(chosen // blocks.BLOCK_RECORDS).tolist()])
             kind_wanted = np.zeros(256, bool)
             kind_wanted[[KIND_NUMBERS[kind] for kind in wanted.kinds]] = True

@@ -3,7 +3,7 @@
 import msgspec
 
 from edgekit.records import KIND_NUMBERS, format_utc
-from edgekit.store.cap import free_bytes, size_of
+from edgekit.store.cap import disk_is_full, free_bytes, size_of
 from edgekit.store.config import StorageConfig
 from edgekit.store.notes import (
     CHECK_NAME,
@@ -58,7 +58,7 @@ def status_of(store: Store) -> Status:
         kinds, backlog = store.counts(), backlog_of(store, sync.checkpoint)
     running, free = writer_is_running(folder), free_bytes(folder)
     # A new store on a full disk has no room even for the note that says so.
-    unsaid = f"{folder}: the disk is full; free some space" if running and not (writer.pid or free) else None
+    unsaid = disk_is_full(folder) if running and not (writer.pid or free) else None
     return Status(
         folder=str(folder),
         records=sum(kinds.values()),
