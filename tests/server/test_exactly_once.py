@@ -10,24 +10,18 @@ from msgspec.structs import replace
 
 from edgekit.records import FoundObject
 from edgekit.server import ingest, revisions
-from edgekit.store import Store, Writer
+from edgekit.store import Writer
 from edgekit.store.salvage import salvage
-from edgekit.store.status import status_of
 from edgekit.sync import wire
 from edgekit.sync.link import PassingError, SyncError
 from edgekit.sync.sender import Sender
 from tests.server.harness import as_json, sync
-from tests.store.helpers import add_captions, code, fill, jpeg, open_writer
+from tests.store.helpers import add_captions, code, fill, jpeg, open_writer, status
 
 
 @pytest.fixture
 def card(tmp_path):
     return tmp_path / "card"
-
-
-def status(folder):
-    with Store(folder) as store:
-        return status_of(store)
 
 
 def test_every_field_and_revision_arrives_once(server, card):

@@ -8,6 +8,7 @@ from contextlib import closing
 from edgekit.records import KIND_NUMBERS, Filter
 from edgekit.store import Store, Writer
 from edgekit.store.clock import Clock
+from edgekit.store.status import status_of
 
 ALL = Filter(kinds=tuple(KIND_NUMBERS))
 NOON_S = 1_800_014_400.0  # 2027-01-15T12:00Z
@@ -71,6 +72,11 @@ def fill(folder, count, config=None, source="hdmi", **captions):
 def stored(folder, wanted=None):
     with Store(folder) as store:
         return list(store.records(wanted or Filter()))
+
+
+def status(folder):
+    with Store(folder) as store:
+        return status_of(store)
 
 
 def is_intact(folder):

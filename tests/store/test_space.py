@@ -16,7 +16,6 @@ from edgekit.records import Filter
 from edgekit.store import StorageConfig, Store, StoreFullError, Writer, backlog, cap, claim, keeper
 from edgekit.store.backup import back_up
 from edgekit.store.notes import Checkpoint, SyncNote, write_sync_note
-from edgekit.store.status import status_of
 from tests.store.helpers import (
     NOON_S,
     HandClock,
@@ -26,6 +25,7 @@ from tests.store.helpers import (
     is_intact,
     jpeg,
     open_writer,
+    status,
     stored,
     wait_for,
 )
@@ -33,11 +33,6 @@ from tests.video.servers import rtsp_url, unused_port
 
 SMALL = StorageConfig(max_mb=4)
 DAY_S = 86_400
-
-
-def status(folder):
-    with Store(folder) as store:
-        return status_of(store)
 
 
 def mark_synced(folder, refused=()):

@@ -17,14 +17,12 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 from msgspec.structs import replace
 
-from edgekit.store import Store
-from edgekit.store.status import status_of
 from edgekit.sync.background import background_sync
 from edgekit.sync.config import SyncConfig
 from edgekit.sync.link import Link, PassingError, SyncError
 from edgekit.sync.sender import back_off_s
 from tests.server.harness import as_json, running, sync
-from tests.store.helpers import add_captions, code, fill, open_writer, wait_for
+from tests.store.helpers import add_captions, code, fill, open_writer, status, wait_for
 
 
 @pytest.fixture
@@ -37,11 +35,6 @@ def card(tmp_path):
 def server(tmp_path_factory):
     with running(tmp_path_factory.mktemp("server")) as server:
         yield server
-
-
-def status(folder):
-    with Store(folder) as store:
-        return status_of(store)
 
 
 @contextmanager
